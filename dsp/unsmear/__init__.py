@@ -1,0 +1,28 @@
+"""A streaming adaptive equalizer: a small neural network trained online by AECBP."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from unsmear.equalizer import Equalizer
+    from unsmear.errors import UnsmearError
+    from unsmear.results import Block, Event, Metrics
+    from unsmear.settings import EqualizerSettings
+
+__all__ = ["Block", "Equalizer", "EqualizerSettings", "Event", "Metrics", "UnsmearError"]
+
+# Loaded on first use, so that the client and `--help` never wait for numba or scipy.
+_HOMES = {
+    "Block": "results",
+    "Equalizer": "equalizer",
+    "EqualizerSettings": "settings",
+    "Event": "results",
+    "Metrics": "results",
+    "UnsmearError": "errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

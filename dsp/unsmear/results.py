@@ -1,0 +1,74 @@
+"""What an equalizer gives back: blocks of decisions, events and metrics."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unsmear.constellation import Labels, Signal
+
+Mode = Literal["training", "decision_directed", "frozen", "blind"]
+"""A mode in force."""
+
+ModeSetting = Literal["auto", "training", "decision_directed", "frozen", "blind"]
+
+
+@dataclass(slots=True)
+class Event:
+    """A change of mode or of lock, with both as they stand from `symbol` on."""
+
+    symbol: int
+    kind: Literal["mode", "lock"]
+    mode: Mode
+    locked: bool
+
+
+@dataclass(slots=True)
+class Block:
+    """Consecutive symbols, of which the first has the sender's index `start`."""
+
+    start: int
+    decisions: Labels
+    soft: Signal
+    """The equalizer's output: float32, or complex64 for a constellation on two rails."""
+    events: tuple[Event, ...] = ()
+    llrs: NDArray[np.float32] | None = None
+    """With the setting `llrs`: log P(0)/P(1) of each bit, with shape (symbols, bits per symbol)."""
+
+
+@dataclass(slots=True)
+class Metrics:
+    """How the equalizer is doing. No figure is ever NaN or infinite."""
+
+    symbols: int
+    """Symbols decided."""
+    mode: Mode
+    locked: bool
+    step_size: float
+    """The rule's current step (α)."""
+    invalid_samples: int
+    """NaN or infinite samples."""
+    mse: float
+    """Running mean of the squared error of `soft`: against the sent symbol where known, else the decision."""
+    bits: int
+    """Bits scored: known, and not trained on."""
+    bit_errors: int
+    symbol_errors: int
+    ber: float | None
+    """`bit_errors / bits`, or null while no bit is scored."""
+    recent_ber: float | None
+    """Running BER over the latest known symbols, trained ones included, or null before the first."""
+    trained_symbols: int
+    evm: float
+    """Running RMS error before the output saturates, as a share of the constellation's RMS."""
+    snr_db: float
+    """The SNR at the slicer that `evm` implies."""
+    estimated_ber: float
+    """The BER that `snr_db` implies in Gaussian noise. It needs no reference."""
+    skipped_share: float
+    """Share of the backward passes that `coil` has skipped."""
+    carrier_offset: float
+    """The frequency that the carrier loop takes out, in cycles a symbol."""
+    phase_ambiguous: bool
+    """True after a blind start: decisions may be inverted, rotated or shifted."""
