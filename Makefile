@@ -1,0 +1,46 @@
+# Needs only Python 3.11 or newer. uv is fetched into .tools/, and it fills .venv/ from uv.lock.
+
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+SYNC := $(UV) sync --frozen --all-extras --python .tools/bin/python
+
+.PHONY: help run test lint format install clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
+
+run: .venv/.product ## Start the service; ARGS="--port 9000" passes options
+	@$(BIN)/unsmear serve $(ARGS)
+
+test: install ## Run the tests; ARGS="-k link" passes options to pytest
+	$(BIN)/pytest $(ARGS)
+
+lint: install ## Check style, types, the direction of imports and the lock file
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(UV) lock --check
+
+format: install ## Format the code and apply ruff's fixes
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+install: .venv/.development ## Install the product and its development tools in .venv/
+
+clean: ## Remove what make installed
+	rm -rf .venv .tools
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "unsmear needs Python 3.11 or newer: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv .tools
+	.tools/bin/python -m pip install --quiet --disable-pip-version-check uv==0.14.0
+
+.venv/.product: pyproject.toml uv.lock | $(UV)
+	$(SYNC) --no-dev --inexact
+	@touch $@
+
+.venv/.development: pyproject.toml uv.lock | $(UV)
+	$(SYNC)
+	@touch $@ .venv/.product
