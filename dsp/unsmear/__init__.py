@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unsmear.equalizer import Equalizer
     from unsmear.errors import UnsmearError
+    from unsmear.link.link import Link
+    from unsmear.link.settings import LinkSettings
     from unsmear.results import Block, Event, Metrics
     from unsmear.settings import EqualizerSettings
 
-__all__ = ["Block", "Equalizer", "EqualizerSettings", "Event", "Metrics", "UnsmearError"]
+__all__ = ["Block", "Equalizer", "EqualizerSettings", "Event", "Link", "LinkSettings", "Metrics", "UnsmearError"]
 
 # Loaded on first use, so that the client and `--help` never wait for numba or scipy.
 _HOMES = {
@@ -17,6 +19,8 @@ _HOMES = {
     "Equalizer": "equalizer",
     "EqualizerSettings": "settings",
     "Event": "results",
+    "Link": "link.link",
+    "LinkSettings": "link.settings",
     "Metrics": "results",
     "UnsmearError": "errors",
 }

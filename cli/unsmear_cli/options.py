@@ -1,0 +1,90 @@
+"""What every command shares: options made from the settings models, and errors as one line."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+
+import typer
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+Command = Callable[..., None]
+
+
+def command(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command an option for each field of the pydantic models among its parameters, and one-line errors.
+
+    The command receives validated models whose `model_fields_set` holds the options given. A field that two models
+    have is one option that sets both. Fields named in `without`, or like another parameter, get no option.
+    """
+
+    def decorate(function: Command) -> Command:
+        hints = get_type_hints(function, include_extras=True)
+        models = {name: hint for name, hint in hints.items() if inspect.isclass(hint) and issubclass(hint, BaseModel)}
+        own = {
+            name: parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=hints[name])
+            for name, parameter in inspect.signature(function).parameters.items()
+            if name not in models
+        }
+        options: dict[str, inspect.Parameter] = {}
+        for model in models.values():
+            for name, field in model.model_fields.items():
+                if name not in without and name not in own:
+                    options.setdefault(name, _option(name, field, panel=model.__name__.removesuffix("Settings")))
+
+        @functools.wraps(function)
+        def run(**arguments: Any) -> None:
+            given = {name: arguments[name] for name in options if arguments[name] is not None}
+            with one_line_errors():
+                settings = {
+                    name: model(**{key: value for key, value in given.items() if key in model.model_fields})
+                    for name, model in models.items()
+                }
+                function(**{name: arguments[name] for name in own}, **settings)
+
+        parameters = own | options
+        run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
+        run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+        return run
+
+    return decorate
+
+
+def _option(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
+    """A flag, or an option whose text is left for pydantic to convert and check."""
+    kinds = get_args(field.annotation) if type(None) in get_args(field.annotation) else (field.annotation,)
+    kind = kinds[0]
+    is_flag = kind is bool
+    choices = get_args(kind) if get_origin(kind) is Literal else ()
+    option = typer.Option(
+        *([f"--{name.replace('_', '-')}"] if field.default is False else []),  # no --no- twin where it is off anyway
+        help=(field.description or "") + (f" One of {', '.join(choices)}." if len(choices) > 1 else ""),
+        metavar=None if is_flag else f"<{kind.__name__ if kind in (int, float) else 'str'}>",
+        show_default=not is_flag and field.default is not None and str(field.default),
+        rich_help_panel=panel,
+    )
+    annotation = Annotated[bool | None, option] if is_flag else Annotated[str | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    """End with status 1 and a line that names the cause, where input or a file is at fault."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        typer.echo(f"Error: {' '.join(_cause(error).splitlines())}", err=True)
+        raise typer.Exit(1) from None
+
+
+def _cause(error: ValueError | OSError) -> str:
+    if isinstance(error, ValidationError):
+        return "; ".join(
+            ": ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
+            for fault in error.errors()
+        )
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

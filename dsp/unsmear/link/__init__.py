@@ -1,0 +1,1 @@
+"""A simulated link: random symbols, a channel and noise."""

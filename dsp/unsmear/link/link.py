@@ -1,0 +1,142 @@
+"""A seeded link whose stream is the same however it is split, saved or restored."""
+
+import math
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from unsmear.constellation import Labels, Signal, points
+from unsmear.errors import UnsmearError
+from unsmear.kernels.channel import LinkPlan, Rails, transmit
+from unsmear.link.settings import Distortion, LinkSettings, gain_of, taps_of
+
+_TURN = 2**64
+
+
+class _State(BaseModel):
+    """All there is to save, since symbols and noise are functions of their index."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    version: Literal[1] = 1
+    settings: LinkSettings
+    symbols: int = Field(0, ge=0, le=2**61)
+    carrier_phase: int = Field(0, ge=0, lt=_TURN)
+    """Extrapolated back to symbol 0, as is the drift's."""
+    drift_phase: int = Field(0, ge=0, lt=_TURN)
+
+
+class Link:
+    """Random symbols through a channel, with white Gaussian noise. Keywords are those of `LinkSettings`.
+
+    >>> samples, labels = Link(channel="paper", snr_db=14).generate(1000)
+    >>> samples.dtype, labels.dtype
+    (dtype('float32'), dtype('uint8'))
+    """
+
+    def __init__(self, settings: LinkSettings | None = None, /, **keywords: Any) -> None:
+        self._enter(_State(settings=(settings or LinkSettings()).replace(**keywords)))
+
+    def _enter(self, state: _State) -> None:
+        self._state, self._plan = state, _plan(state)
+
+    @property
+    def settings(self) -> LinkSettings:
+        return self._state.settings
+
+    @property
+    def symbols(self) -> int:
+        """How many symbols have been sent."""
+        return self._state.symbols
+
+    def generate(self, count: int) -> tuple[Signal, Labels]:
+        """The next `count` received samples, one a symbol, and the labels that were sent."""
+        if not isinstance(count, int | np.integer) or count < 0:
+            raise UnsmearError(f"the count of symbols must be an integer of 0 or more, not {count!r}")
+        samples = np.empty(count, np.complex64 if len(self._plan.taps) == 2 else np.float32)
+        labels = np.empty(count, np.uint8)
+        transmit(self._plan, self._state.symbols, samples.view(np.float32), labels)
+        self._state.symbols += len(labels)
+        return samples, labels
+
+    def update(self, **changes: Any) -> None:
+        """Change settings from the next symbol on. The symbols, the noise and the carrier's phase run on unbroken."""
+        old, new = self.settings, self.settings.replace(**changes)
+        for name in ("modulation", "seed"):
+            if getattr(new, name) != getattr(old, name):
+                raise UnsmearError(f"{name} cannot change while a link runs: start a new link")
+        if new.is_complex and not old.is_complex:
+            raise UnsmearError("this change would make real samples complex: start the link with complex_samples")
+        if old.is_complex and not new.is_complex:
+            new = new.replace(complex_samples=True)
+
+        now = self.symbols
+        carrier = self._state.carrier_phase + now * _step(old.carrier_offset)
+        drift = self._state.drift_phase + now * _step(1 / old.drift_period)
+        if (new.channel, new.drift_to) != (old.channel, old.drift_to):
+            drift = 0  # a new glide sets out from `channel`
+        self._enter(
+            _State(
+                settings=new,
+                symbols=now,
+                carrier_phase=(carrier - now * _step(new.carrier_offset)) % _TURN,
+                drift_phase=(drift - now * _step(1 / new.drift_period)) % _TURN,
+            )
+        )
+
+    def to_bytes(self) -> bytes:
+        """The link's state, as a few hundred bytes of JSON."""
+        return self._state.model_dump_json().encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """A link that continues bit for bit from `to_bytes()`."""
+        try:
+            state = _State.model_validate_json(data)
+        except ValidationError as error:
+            raise UnsmearError(f"not a saved link of format version 1: {error.errors()[0]['msg']}") from None
+        if state.carrier_phase and not state.settings.is_complex:
+            raise UnsmearError("not a saved link: its samples are real, but it has a carrier phase")
+        link = cls.__new__(cls)
+        link._enter(state)
+        return link
+
+
+def _step(cycles_per_symbol: float) -> int:
+    return round(cycles_per_symbol * _TURN) % _TURN
+
+
+def _rails(values: NDArray[Any], count: int) -> Rails:
+    return np.array([values.real, values.imag][:count], np.float32)
+
+
+def _plan(state: _State) -> LinkPlan:
+    settings = state.settings
+    rails = 2 if settings.is_complex else 1
+    constellation = points(settings.modulation)
+    taps = taps_of(settings.channel)
+    gain = gain_of(taps)
+    home = _rails(taps, rails) / np.float32(gain)
+    away = _rails(np.empty(0), rails)
+    if settings.drift_to is not None:
+        taps = taps_of(settings.drift_to)
+        away = _rails(taps, rails) / np.float32(gain_of(taps))
+    shared = min(home.shape[1], away.shape[1])
+    symbol_key, noise_key = np.random.SeedSequence(settings.seed).generate_state(2, np.uint64)
+    return LinkPlan(
+        symbol_key=symbol_key,
+        noise_key=noise_key,
+        points=_rails(constellation, 2 if np.iscomplexobj(constellation) else 1),
+        taps=home,
+        drift_taps=away,
+        drift_overlap=np.float32(math.fsum((home[:, :shared] * away[:, :shared]).flat)),
+        drift_phase=np.uint64(state.drift_phase),
+        drift_step=np.uint64(_step(1 / settings.drift_period)),
+        distortion=get_args(Distortion).index(settings.distortion),
+        carrier_phase=np.uint64(state.carrier_phase),
+        carrier_step=np.uint64(_step(settings.carrier_offset)),
+        gain=np.float32(gain),
+        noise_deviation=np.float32(gain * 10 ** (-settings.snr_db / 20) / math.sqrt(rails)),
+    )

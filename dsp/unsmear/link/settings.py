@@ -1,0 +1,98 @@
+"""The simulated link's settings: one model for Python keywords, REST bodies, options and saved state."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from unsmear.constellation import Modulation, is_complex
+
+ChannelName = Literal["paper", "proakis-a", "proakis-b", "proakis-c"]
+Distortion = Literal["none", "cubic", "saturating", "folded"]
+Tap = float | tuple[float, float]
+"""A real tap, or a complex one as [re, im]."""
+
+CHANNELS: dict[ChannelName, tuple[float, ...]] = {
+    "paper": (0.3482, 0.8704, 0.3482),
+    "proakis-a": (0.04, -0.05, 0.07, -0.21, -0.5, 0.72, 0.36, 0.0, 0.21, 0.03, 0.07),
+    "proakis-b": (0.407, 0.815, 0.407),
+    "proakis-c": (0.227, 0.460, 0.688, 0.460, 0.227),
+}
+MAX_CHANNEL_TAPS = 512
+
+
+def _as_complex(tap: Any) -> complex:
+    if isinstance(tap, list | tuple):
+        real, imaginary = tap
+        return complex(real, imaginary)
+    return complex(tap)
+
+
+def _read_channel(channel: Any) -> Any:
+    """A name as it is; taps, given as numbers, pairs or text with commas, in the form that JSON can hold."""
+    if isinstance(channel, str) and channel in CHANNELS:
+        return channel
+    given = channel.split(",") if isinstance(channel, str) else channel
+    expected = f"expected taps, such as 0.6,0.8 or 1,0.3+0.2j, or one of {', '.join(CHANNELS)}"
+    if not isinstance(given, list | tuple | np.ndarray) or getattr(given, "ndim", 1) != 1:
+        raise ValueError(expected)
+    if not 1 <= len(given) <= MAX_CHANNEL_TAPS:
+        raise ValueError(f"a channel has 1 to {MAX_CHANNEL_TAPS} taps, not {len(given)}")
+    try:
+        taps = [_as_complex(tap) for tap in given]
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(expected) from None
+    if not 1e-9 <= gain_of(np.array(taps)) <= 1e9:
+        raise ValueError("the taps must be finite and not all zero, with a gain from 1e-9 to 1e9")
+    return tuple((tap.real, tap.imag) if tap.imag else tap.real for tap in taps)
+
+
+Channel = Annotated[ChannelName | tuple[Tap, ...], BeforeValidator(_read_channel)]
+
+
+def taps_of(channel: Channel) -> NDArray[np.complex128]:
+    """The taps of a channel, first to arrive first."""
+    return np.array(CHANNELS[channel] if isinstance(channel, str) else [_as_complex(tap) for tap in channel], complex)
+
+
+def gain_of(taps: NDArray[np.complex128]) -> float:
+    """The RMS output for symbols of unit power. NumPy's norm would sum in an order that depends on the processor."""
+    return math.hypot(*taps.real, *taps.imag)
+
+
+class LinkSettings(BaseModel):
+    """Settings of a simulated link: symbols, FIR channel, distortion, carrier offset and noise, in that order."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    channel: Channel = Field(
+        "paper", description="FIR taps, one a symbol, or a name: paper, proakis-a, proakis-b, proakis-c."
+    )
+    snr_db: float = Field(20, ge=-60, le=200, description="Power of the linear channel's output over the noise's.")
+    modulation: Modulation = Field("bpsk", description="The constellation.")
+    distortion: Distortion = Field("none", description="A nonlinearity on each rail, after the channel.")
+    drift_to: Channel | None = Field(None, description="A second channel, to which the first glides and back.")
+    drift_period: float = Field(40_000, ge=2, le=1e15, description="Symbols for one glide there and back.")
+    carrier_offset: float = Field(0, ge=-0.5, le=0.5, description="Rotation of the samples, in cycles a symbol.")
+    complex_samples: bool = Field(False, description="Give complex samples even where real ones would do.")
+    seed: int = Field(0, ge=0, le=2**53, description="Seed of the symbols and the noise.")
+    symbol_rate: float | None = Field(
+        2000, ge=1, le=1e12, description="Symbols a second in a session; null is as fast as possible."
+    )
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether the samples are complex."""
+        channels = (self.channel, self.drift_to or self.channel)
+        return (
+            self.complex_samples
+            or is_complex(self.modulation)
+            or self.carrier_offset != 0
+            or any(taps_of(channel).imag.any() for channel in channels)
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with these settings changed."""
+        return self.model_validate(dict(self) | changes)
