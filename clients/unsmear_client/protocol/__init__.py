@@ -1,0 +1,1 @@
+"""What travels between a client and the service: wire models, the binary codec and close codes. No I/O."""

@@ -1,0 +1,10 @@
+"""The bounds that both ends of a connection know."""
+
+MAX_MESSAGE_BYTES = 16 * 2**20
+"""The largest WebSocket message and the largest uploaded state."""
+
+MAX_BLOCK_SAMPLES = 2**20
+"""The most samples in one block."""
+
+MAX_IN_FLIGHT = 64
+"""The most blocks that a resumable stream may leave unacknowledged."""

@@ -1,0 +1,138 @@
+"""Text messages of the two sockets. A complex number is a pair [re, im]."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, TypeAdapter
+
+from unsmear.results import Event, Metrics
+from unsmear_client.protocol.rest import SessionInfo
+
+Numbers = list[float] | list[tuple[float, float]]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Samples(_Request):
+    """A block of received samples, answered by one `block`."""
+
+    type: Literal["samples"] = "samples"
+    samples: list[Any] = Field(description="Numbers, or [re, im] pairs.")
+    reference: list[Any] | None = Field(
+        None, description="The block's first sent symbols: integer labels (255 is unknown) or constellation points."
+    )
+
+
+class Flush(_Request):
+    """Ends a burst. The answer is a `block` of the symbols still inside the delay."""
+
+    type: Literal["flush"] = "flush"
+
+
+class Ack(_Request):
+    """On a resumable stream: the client has every block up to `position`."""
+
+    type: Literal["ack"] = "ack"
+    position: int = Field(ge=0)
+    save: bool = Field(False, description="Save at once, and answer with `durable`.")
+
+
+class Ready(BaseModel):
+    """The first message of a stream opened with `format=binary`."""
+
+    type: Literal["ready"] = "ready"
+    position: int = Field(description="Where the session stands: blocks pushed, or symbols that its link has sent.")
+    session: SessionInfo
+
+
+class BlockMessage(BaseModel):
+    """Consecutive symbols, of which the first has the sender's index `start`."""
+
+    type: Literal["block"] = "block"
+    start: int
+    decisions: list[int]
+    soft: Numbers
+    llrs: list[list[float]] | None = Field(None, description="With the setting `llrs`: a row for each symbol.")
+    events: list[Event] = Field(description="Changes of mode and lock.")
+    metrics: Metrics
+
+
+class Durable(BaseModel):
+    """On a resumable stream: the store holds the session at `position`, so earlier blocks need not be kept."""
+
+    type: Literal["durable"] = "durable"
+    position: int
+
+
+class Error(BaseModel):
+    """The answer to a bad message, which has changed nothing. The socket stays usable."""
+
+    type: Literal["error"] = "error"
+    message: str
+
+
+class Unsaved(BaseModel):
+    """The store has refused a checkpoint. The stream goes on, and the server keeps trying."""
+
+    type: Literal["unsaved"] = "unsaved"
+    message: str
+
+
+class Point(BaseModel):
+    """The metrics as they stood after `symbols` symbols."""
+
+    symbols: int
+    mse: float
+    step_size: float
+    recent_ber: float | None
+    estimated_ber: float
+    bits: int
+    bit_errors: int
+
+
+class SessionMessage(BaseModel):
+    """A viewer's first message, sent again whenever a setting changes or a stream comes or goes."""
+
+    type: Literal["session"] = "session"
+    session: SessionInfo
+
+
+class HistoryMessage(BaseModel):
+    """The curves so far, in place of any that the viewer holds. Sent on joining, after a reset and after a gap."""
+
+    type: Literal["history"] = "history"
+    points: list[Point]
+    events: list[Event]
+
+
+class Update(BaseModel):
+    """The newest symbols, which may overlap those of the last update, and what the curves have gained since."""
+
+    type: Literal["update"] = "update"
+    metrics: Metrics
+    start: int
+    decisions: list[int]
+    soft: Numbers
+    reference: list[int] = Field(description="The sent label of each decision, or 255 where it is not known.")
+    received: Numbers = Field(description="The newest samples, as they came in.")
+    points: list[Point]
+    events: list[Event]
+
+
+def _request_type(message: Any) -> Any:
+    return message.get("type", "samples") if isinstance(message, dict) else None
+
+
+StreamRequest = Annotated[
+    Annotated[Samples, Tag("samples")] | Annotated[Flush, Tag("flush")] | Annotated[Ack, Tag("ack")],
+    Discriminator(
+        _request_type,
+        custom_error_type="message_type",
+        custom_error_message="a message is an object whose type is samples (the default), flush or ack",
+    ),
+]
+StreamReply = Ready | BlockMessage | Durable | Error | Unsaved
+WatchMessage = SessionMessage | HistoryMessage | Update
+
+STREAM_REQUEST: TypeAdapter[Samples | Flush | Ack] = TypeAdapter(StreamRequest)

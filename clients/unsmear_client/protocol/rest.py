@@ -1,0 +1,64 @@
+"""Bodies of the HTTP routes."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from unsmear.link.settings import LinkSettings
+from unsmear.results import Metrics, ModeSetting
+from unsmear.settings import EqualizerSettings
+
+
+class NewSession(BaseModel):
+    """A session to create. With a link it runs by itself; without one a client pushes samples."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    equalizer: EqualizerSettings = Field(default_factory=EqualizerSettings)
+    link: LinkSettings | None = None
+    name: str = Field("", max_length=100, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$", description="A label for people.")
+    running: bool = Field(True, description="Whether the link is sending.")
+    while_watched: bool = Field(False, description="Let the link send only while it has a viewer or a stream.")
+
+
+class SessionPatch(BaseModel):
+    """Changes that are applied together, between two blocks. What is left out stays as it is."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    mode: ModeSetting | None = None
+    running: bool | None = None
+    link: dict[str, Any] | None = Field(None, description="Link settings to change.", examples=[{"snr_db": 10}])
+
+
+class SessionInfo(BaseModel):
+    """A session as it stands."""
+
+    id: str
+    name: str
+    equalizer: EqualizerSettings
+    link: LinkSettings | None
+    running: bool
+    while_watched: bool
+    mode: ModeSetting = Field(description="The mode setting. The mode in force is in the metrics.")
+    streaming: bool = Field(description="Whether a client holds the stream socket.")
+    samples: int = Field(description="Samples taken so far: where a text client resumes after a restart.")
+    metrics: Metrics
+
+
+class Optimum(BaseModel):
+    """The yardstick for a simulated link."""
+
+    ber: float | None = Field(description="BER of a detector that is told the channel, or null if it is not known.")
+
+
+class Health(BaseModel):
+    """A node that can serve."""
+
+    status: str = "ok"
+
+
+class Problem(BaseModel):
+    """The body of every refusal."""
+
+    detail: str = Field(description="The cause, in words.")
