@@ -82,7 +82,7 @@ def test_noise_is_white_and_independent_of_the_symbols():
     samples, labels = Link(channel=[1], snr_db=0, complex_samples=True).generate(200_000)
     symbols = points("bpsk")[labels]
     noise = (samples - symbols) * np.sqrt(2)
-    assert stats.kstest(noise.view(np.float32), "norm").pvalue > 1e-3
+    assert stats.kstest(np.r_[noise.real, noise.imag], "norm").pvalue > 1e-3
     series = [noise.real, noise.imag, noise.real**2, noise.imag**2, symbols]
     correlation = np.corrcoef([np.roll(values, lag) for values in series for lag in range(10)])
     assert abs(correlation - np.eye(50)).max() < 4.5 / np.sqrt(len(labels))

@@ -55,7 +55,7 @@ class Link:
         """The next `count` received samples, one a symbol, and the labels that were sent."""
         if not isinstance(count, int | np.integer) or count < 0:
             raise UnsmearError(f"the count of symbols must be an integer of 0 or more, not {count!r}")
-        samples = np.empty(count, np.complex64 if len(self._plan.taps) == 2 else np.float32)
+        samples: Signal = np.empty(count, "complex64" if len(self._plan.taps) == 2 else "float32")
         labels = np.empty(count, np.uint8)
         transmit(self._plan, self._state.symbols, samples.view(np.float32), labels)
         self._state.symbols += len(labels)
