@@ -1,0 +1,1 @@
+"""Measuring equalizers on simulated links, beside what is possible."""

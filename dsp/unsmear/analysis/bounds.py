@@ -1,0 +1,182 @@
+"""Yardsticks that are told the channel: no equalizer, the best linear filter and the MAP detector."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import special
+
+from unsmear.constellation import BITS_PER_SYMBOL, Labels, Modulation, Signal, points
+from unsmear.kernels.channel import distort
+from unsmear.kernels.map_detector import map_decisions
+from unsmear.link.link import Link
+from unsmear.link.settings import Distortion, LinkSettings, gain_of, taps_of
+
+Yardstick = Literal["no equalizer", "best linear", "optimum"]
+
+MAX_BRANCHES = 4096
+EDGE = 1024
+"""Symbols at either end of a run that are not scored, since detectors lack samples there."""
+
+
+def yardsticks_for(link: LinkSettings) -> tuple[Yardstick, ...]:
+    """Those that exist for this link. A drifting channel has no one best filter or trellis."""
+    if link.drift_to is not None:
+        return ("no equalizer",)
+    return get_args(Yardstick) if branches(link) <= MAX_BRANCHES else ("no equalizer", "best linear")
+
+
+def branches(link: LinkSettings) -> int:
+    """How many windows of symbols the channel can tell apart."""
+    return 1 << BITS_PER_SYMBOL[link.modulation] * len(np.trim_zeros(taps_of(link.channel)))
+
+
+def yardstick_errors(yardstick: Yardstick, link: LinkSettings, symbols: int) -> int:
+    """The bit errors that a yardstick makes in so many symbols. Each is told the carrier's phase."""
+    link = link.replace(carrier_offset=0, complex_samples=link.is_complex)
+    samples, labels = Link(link).generate(symbols + 2 * EDGE)
+    if yardstick == "optimum":
+        decisions = Trellis.of(link).decide(samples)
+    else:
+        decisions = _wiener_filter(link.replace(seed=0), single_tap=yardstick == "no equalizer").decide(samples)
+    return bit_errors(decisions[EDGE : EDGE + symbols], labels[EDGE : EDGE + symbols])
+
+
+def bit_errors(decisions: Labels, labels: Labels) -> int:
+    wrong = decisions ^ labels
+    return int(np.bitwise_count(wrong[wrong != 0]).sum())
+
+
+def nearest_labels(values: NDArray[Any], modulation: Modulation) -> Labels:
+    labels, least = np.zeros(len(values), np.uint8), np.full(len(values), np.inf, np.float32)
+    for label, point in enumerate(points(modulation)):
+        distance = abs(values - point)
+        np.maximum(labels, (distance < least) * np.uint8(label), out=labels)
+        np.minimum(least, distance, out=least)
+    return labels
+
+
+def _rails(signal: Signal) -> NDArray[np.float32]:
+    return signal.view(np.float32).reshape(len(signal), -1).T
+
+
+@dataclass(frozen=True)
+class LinearFilter:
+    """A fixed filter with a bias, which takes I and Q as separate inputs."""
+
+    weights: NDArray[Any]
+    """Of shape (rails, taps)."""
+    bias: complex
+    lead: int
+    """The window of symbol k starts at sample k + lead."""
+    modulation: Modulation
+
+    def decide(self, samples: Signal) -> Labels:
+        rails = np.roll(_rails(samples), -self.lead, axis=1)
+        shares = [np.convolve(rail, weights[::-1], "valid") for rail, weights in zip(rails, self.weights, strict=True)]
+        return nearest_labels(np.sum(shares, axis=0) + self.bias, self.modulation)
+
+
+@lru_cache(maxsize=256)
+def _wiener_filter(link: LinkSettings, single_tap: bool) -> LinearFilter:
+    """The unbiased filter of least squared error, fitted to a long run. A single tap only sets gain and phase."""
+    taps, count = taps_of(link.channel), 200_000
+    reach = 0 if single_tap else min(16 + 4 * len(taps), 256)
+    lead = int(abs(taps).argmax()) - reach
+    samples, labels = Link(link).generate(count + 2 * EDGE)
+    rails = _rails(samples).astype(float)
+    centre = rails.mean(axis=1)
+    windows = sliding_window_view((rails - centre[:, None]).T, 2 * reach + 1, axis=0)[EDGE + lead :][:count]
+    sent = points(link.modulation)[labels[EDGE:][:count]]
+
+    covariance = cross = np.zeros(())
+    for start in range(0, count, 4000):
+        inputs = windows[start : start + 4000].reshape(4000, -1)
+        covariance, cross = covariance + inputs.T @ inputs, cross + sent[start : start + 4000] @ inputs
+    weights = np.linalg.lstsq(covariance, cross)[0]
+    weights *= np.sum(abs(sent) ** 2) / np.vdot(cross, weights).real  # least squares shrinks the constellation
+    weights = weights.reshape(len(rails), -1)
+    return LinearFilter(weights.astype(sent.dtype), (-centre @ weights.sum(axis=1)).item(), lead, link.modulation)
+
+
+@dataclass(frozen=True)
+class Trellis:
+    """The noiseless sample for every window of symbols, numbered as in `map_decisions`."""
+
+    means: NDArray[np.complex128]
+    size: int
+    variance: float
+    """Of the noise on each rail."""
+    lag: int
+    """Zero taps before the channel's first."""
+
+    @classmethod
+    def of(cls, link: LinkSettings) -> Self:
+        constellation, taps = points(link.modulation), taps_of(link.channel)
+        gain = gain_of(taps)
+        means = np.zeros(1, np.complex64)
+        for tap in np.trim_zeros(taps)[::-1] / gain:
+            means = (means[:, None] + tap * constellation).ravel().astype(np.complex64)
+        distort(means.view(np.float32), get_args(Distortion).index(link.distortion))
+        snr = 10 ** (min(link.snr_db, 100) / 10)  # beyond that, float32's rounding is the noise
+        return cls(
+            means=gain * (means if link.is_complex else means.real).astype(complex),
+            size=len(constellation),
+            variance=gain**2 / snr / (2 if link.is_complex else 1),
+            lag=int(np.flatnonzero(taps)[0]),
+        )
+
+    def decide(self, samples: Signal) -> Labels:
+        return map_decisions(samples[self.lag :].astype(complex), self.means, self.size, self.variance)
+
+    def union_bound(self, starts: int = 2048, longest: int = 48, beam: int = 200_000) -> float:
+        """The BER at high SNR: the sum, over paths that leave the sent one and rejoin it, of chance times bit errors.
+
+        The sum is averaged over random messages, and leaves out the paths that are far from mattering.
+        """
+        states, labels = len(self.means) // self.size, np.arange(self.size)
+        starts = starts * 2 // self.size
+        rng = np.random.default_rng(0)
+        sent = rng.integers(len(self.means), size=starts)
+        message, rival, distance, errors = np.arange(starts), sent // self.size, np.zeros(starts), np.zeros(starts)
+        total, nearest = 0.0, np.inf
+        for _ in range(longest):
+            branch = rival[:, None] * self.size + labels
+            truth = sent[message, None]
+            distance = distance[:, None] + abs(self.means[branch] - self.means[truth]) ** 2 / (4 * self.variance)
+            errors = errors[:, None] + np.bitwise_count(labels ^ truth % self.size)
+            rejoined = branch % states == truth % states
+            if (events := rejoined & (errors > 0)).any():
+                total += np.sum(errors[events] * special.ndtr(-np.sqrt(distance[events])))
+                nearest = min(nearest, distance[events].min())
+            row, column = np.nonzero(~rejoined & (distance < nearest + 16))  # e⁻⁸ times as likely as the nearest
+            if len(row) > (room := beam // self.size):
+                closest = np.argpartition(distance[row, column], room)[:room]
+                row, column = row[closest], column[closest]
+            message, rival = message[row], branch[row, column] % states
+            distance, errors = distance[row, column], errors[row, column]
+            sent = sent % states * self.size + rng.integers(self.size, size=starts)
+        return float(total / starts / np.log2(self.size))
+
+
+def optimum_ber(link: LinkSettings) -> float | None:
+    """The lowest BER possible on a link, roughly and quickly; null if it drifts or its trellis is too large.
+
+    The MAP detector is measured where errors are frequent enough to count. Elsewhere the union bound stands in.
+    """
+    return _optimum_ber(link.replace(seed=0, symbol_rate=None)) if "optimum" in yardsticks_for(link) else None
+
+
+@lru_cache(maxsize=1024)
+def _optimum_ber(link: LinkSettings) -> float:
+    symbols = min(2**22 // branches(link), 2**17)
+    errors = bits = 0
+    for seed in range(8):
+        errors += yardstick_errors("optimum", link.replace(seed=seed), symbols)
+        bits += symbols * BITS_PER_SYMBOL[link.modulation]
+        if errors >= 1000:
+            break
+    return errors / bits if errors >= 50 else Trellis.of(link).union_bound()
