@@ -5,7 +5,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 SYNC := $(UV) sync --frozen --all-extras --python .tools/bin/python
 
-.PHONY: help run test lint format install clean
+.PHONY: help run test lint format bench install clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -26,6 +26,9 @@ lint: install ## Check style, types, the direction of imports and the lock file
 format: install ## Format the code and apply ruff's fixes
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+bench: install ## Time it beside its peers; ARGS="--help" shows how to choose and publish rows
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 install: .venv/.development ## Install the product and its development tools in .venv/
 

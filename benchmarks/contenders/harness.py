@@ -1,0 +1,54 @@
+"""Times one contender on the jobs that arrive on standard input, and checks that it converged on each.
+
+Every contender runs in a process of its own, under its own Python, so this needs nothing but NumPy.
+"""
+
+import json
+import sys
+import time
+from types import SimpleNamespace
+
+import numpy as np
+
+TRAINING_SYMBOLS = 4000
+REPEATS = 5
+SECONDS_A_RUN = 0.1
+SHORTEST_RUN = 3 * TRAINING_SYMBOLS
+LONGEST_DELAY = 128
+
+
+def timed(function, *arguments, **keywords):
+    """The CPU time of a call, and its result."""
+    start = time.process_time()
+    result = function(*arguments, **keywords)
+    return time.process_time() - start, result
+
+
+def residual(output, sent):
+    """Mean squared error over the last symbols, at the best delay, gain and phase."""
+    end = len(output) - LONGEST_DELAY
+    sent = sent[end - 2000 : end]
+    windows = np.lib.stride_tricks.sliding_window_view(output[end - 2000 - LONGEST_DELAY :], len(sent))
+    match = abs(windows @ sent.conj()) ** 2 / (np.sum(abs(windows) ** 2, axis=1) * np.sum(abs(sent) ** 2))
+    return float(1 - match.max())
+
+
+def measure(equalize, job):
+    """Symbols a second in the best of several runs, each as long as suits the contender's pace."""
+    with np.load(job.signal) as signal:
+        samples, sent = signal["samples"], signal["sent"]
+
+    def run(symbols):
+        return equalize(job, samples[: symbols * job.samples_per_symbol], sent[:symbols])
+
+    run(SHORTEST_RUN)  # compiles
+    seconds, _ = run(SHORTEST_RUN)
+    symbols = int(np.clip(SHORTEST_RUN * SECONDS_A_RUN / max(seconds, 1e-5), SHORTEST_RUN, len(sent)))
+    seconds, output = min((run(symbols) for _ in range(REPEATS)), key=lambda result: result[0])
+    return {"rate": symbols / seconds, "mse": residual(np.asarray(output).ravel(), sent)}
+
+
+def serve(equalize):
+    """Answer with `equalize(job, samples, sent)`, which returns its CPU time and its output for each symbol."""
+    jobs = [SimpleNamespace(**job) for job in json.load(sys.stdin)]
+    print(json.dumps({job.name: measure(equalize, job) for job in jobs}))

@@ -1,0 +1,43 @@
+"""The equalizers in process: against the peers, and at settings that nobody tuned for."""
+
+import platform
+
+from contenders import PEERS, UNSMEAR, MissingPeerError
+from jobs import DEFAULT, RACES, UNTUNED
+from tables import figure, markdown, millions, verdict
+
+AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+
+
+def against_peers(wanted, peers=PEERS):
+    races = [race for race in RACES if wanted(race.job.name)]
+    ours = UNSMEAR.rates([race.job for race in races])
+    theirs, missing = {}, []
+    for peer in peers:
+        try:
+            theirs[peer.name] = peer.rates([race.peer_job for race in races if peer.does(race.peer_job)])
+        except MissingPeerError as reason:
+            missing.append(f"\n\n{peer.name} is missing, so no ratio counts it: {reason}.")
+    header = ["Job", "unsmear", *theirs, "Ratio", "Target"]
+    return markdown(header, [race_row(race, ours[race.job.name], theirs) for race in races]) + "".join(missing)
+
+
+def race_row(race, ours, theirs):
+    job = race.peer_job.name
+    rivals = {peer: rates[job] for peer, rates in theirs.items() if job in rates and race.peer in (None, peer)}
+    fastest = max(filter(None, rivals.values()), default=None)
+    return [
+        job if race.job is race.peer_job else f"{race.job.name}, against {job}",
+        millions(ours),
+        *(millions(rivals[peer]) if peer in rivals else "" for peer in theirs),
+        *(verdict(ours / fastest, race.target) if ours and fastest else ["", f"≥ {race.target:g}"]),
+    ]
+
+
+def untuned(wanted):
+    rates = UNSMEAR.rates([DEFAULT, *(job for job in UNTUNED if wanted(job.name))])
+    if wanted(name := "Compiled for AVX2 only") and platform.machine() == "x86_64":
+        rates[name] = UNSMEAR.rates([DEFAULT], **AVX2_ONLY)[DEFAULT.name]
+    default = rates[DEFAULT.name]
+    rows = [[name, millions(rate), figure(default / rate) if rate and default else ""] for name, rate in rates.items()]
+    return markdown(["Case", "Million symbols a second", "Cost against the default"], rows)
