@@ -1,0 +1,53 @@
+/** Figures and names as the page shows them. */
+
+/** @import { SessionInfo } from "./client/wire.d.ts" */
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const grouped = new Intl.NumberFormat("en");
+
+export const MODES = { training: "Training", decision_directed: "Decision-directed", frozen: "Frozen", blind: "Blind" };
+
+/** @param {string} text */
+const minus = (text) => text.replaceAll("-", "−");
+
+/** @param {number} value */
+export const count = (value) => grouped.format(value);
+
+/** @param {number} value */
+export const short = (value) => minus(compact.format(value).replace("K", "k").replace("B", "G"));
+
+/** @param {number} value */
+export const figure = (value) => minus(String(Number(value.toPrecision(3))));
+
+/** @param {number} power */
+export const toDecibels = (power) => 10 * Math.log10(Math.max(power, 1e-12));
+
+/** @param {number} level */
+export const decibels = (level) => `${minus(level.toFixed(1))} dB`;
+
+/**
+ * An error rate.
+ * @param {number | null | undefined} rate
+ * @param {number} [digits]
+ */
+export function errorRate(rate, digits = 1) {
+  if (rate == null) return "–";
+  return rate === 0 ? "0" : minus(rate.toExponential(digits).replace("e+0", ""));
+}
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
+export const plural = (number, noun) =>
+  `${number < 1e5 ? count(number) : short(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** @param {SessionInfo} info */
+export const nameOf = (info) => info.name || info.id;
+
+/** @param {SessionInfo} info */
+export function describe({ equalizer, link }) {
+  const structure = equalizer.preset ? "paper’s network" : equalizer.structure;
+  const source = link ? "simulated link" : "pushed samples";
+  return `${structure}, ${equalizer.rule?.toUpperCase()}, ${equalizer.modulation.toUpperCase()}, ${source}`;
+}

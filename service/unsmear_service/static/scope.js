@@ -1,0 +1,107 @@
+/** A scope for samples or symbols: a constellation if they are complex, else levels over time beside their histogram. */
+
+import { figure } from "./format.js";
+import { surface } from "./page.js";
+import { colour } from "./theme.js";
+
+/** @typedef {{ re: number, im: number, wrong?: boolean }} Dot */
+/** @typedef {{ left: number, top: number, width: number, height: number }} Box */
+
+const AXIS_WIDTH = 34;
+const HISTOGRAM_SHARE = 0.2;
+const BINS = 64;
+const ROUND = [1, 1.5, 2, 3, 4, 6, 8, 10];
+
+export class Scope {
+  #canvas;
+  #reach = 0;
+
+  /** @param {HTMLCanvasElement} canvas */
+  constructor(canvas) {
+    this.#canvas = canvas;
+  }
+
+  /**
+   * @param {Dot[]} dots oldest first
+   * @param {boolean} complex
+   * @param {string} ink
+   */
+  draw(dots, complex, ink) {
+    const { pen, width, height } = surface(this.#canvas);
+    if (!dots.length) return;
+    this.#fit(dots);
+    const box = { left: AXIS_WIDTH, top: 6, width: width - AXIS_WIDTH, height: height - 12 };
+    if (complex) {
+      const side = Math.min(box.width, box.height);
+      box.left += Math.max(0, (box.width - side - AXIS_WIDTH) / 2);
+      box.top += (box.height - side) / 2;
+      box.width = box.height = side;
+    }
+    this.#drawGraticule(pen, box, complex);
+    if (!complex) {
+      this.#drawHistogram(pen, box, dots, ink);
+      box.width *= 0.98 - HISTOGRAM_SHARE;
+    }
+    for (const wrong of [false, true]) {
+      const size = wrong ? 4 : 2;
+      pen.fillStyle = wrong ? colour("bad") : ink;
+      pen.globalAlpha = wrong ? 1 : 0.7;
+      dots.forEach((dot, index) => {
+        if (Boolean(dot.wrong) !== wrong) return;
+        const x = box.left + box.width * (complex ? this.#share(dot.re) : index / dots.length);
+        const y = box.top + box.height * (1 - this.#share(complex ? dot.im : dot.re));
+        pen.fillRect(x - size / 2, y - size / 2, size, size);
+      });
+    }
+  }
+
+  /** Change range only when the signal leaves it or shrinks well inside it, so that the picture holds still. */
+  #fit(/** @type {Dot[]} */ dots) {
+    const sizes = Float32Array.from(dots, (dot) => Math.max(Math.abs(dot.re), Math.abs(dot.im))).sort();
+    const peak = 1.1 * (sizes[Math.floor(0.99 * sizes.length)] || 1); // a stray spike does not set the range
+    if (peak <= this.#reach && peak > 0.55 * this.#reach) return;
+    const decade = 10 ** Math.floor(Math.log10(peak));
+    this.#reach = decade * (ROUND.find((step) => step * decade >= peak) ?? 10);
+  }
+
+  /** Where a value lies in the range, from 0 to 1. */
+  #share(/** @type {number} */ value) {
+    return Math.min(1, Math.max(0, 0.5 + value / (2 * this.#reach)));
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Box} box
+   * @param {boolean} complex
+   */
+  #drawGraticule(pen, box, complex) {
+    pen.textAlign = "right";
+    pen.textBaseline = "middle";
+    const unit = this.#reach < 1.6 && this.#reach > 1 ? 0.5 : this.#reach / 2;
+    for (let value = -unit * Math.floor(this.#reach / unit); value <= 1.001 * this.#reach; value += unit) {
+      const centre = Math.abs(value) < unit / 2;
+      const y = Math.round(box.top + box.height * (1 - this.#share(value)));
+      pen.fillStyle = colour(centre ? "edge" : "grid");
+      pen.fillRect(box.left, y, box.width, 1);
+      if (complex) pen.fillRect(Math.round(box.left + box.width * this.#share(value)), box.top, 1, box.height);
+      pen.fillStyle = colour("muted");
+      pen.fillText(figure(centre ? 0 : value), box.left - 5, y, AXIS_WIDTH - 5);
+    }
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Box} box
+   * @param {Dot[]} dots
+   * @param {string} ink
+   */
+  #drawHistogram(pen, box, dots, ink) {
+    const counts = new Uint32Array(BINS);
+    for (const dot of dots) counts[Math.min(BINS - 1, Math.floor(BINS * (1 - this.#share(dot.re))))]++;
+    const scale = (HISTOGRAM_SHARE * box.width) / Math.max(...counts);
+    const [left, pitch] = [box.left + (1 - HISTOGRAM_SHARE) * box.width, box.height / BINS];
+    pen.fillStyle = ink;
+    pen.globalAlpha = 0.55;
+    counts.forEach((number, bin) => pen.fillRect(left, box.top + bin * pitch, number * scale, pitch));
+  }
+}
