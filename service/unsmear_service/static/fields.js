@@ -50,7 +50,7 @@ export class Fields {
     const fallback = String(schema.default ?? "default");
     const named = types.includes("boolean") ? ["false", "true"] : types.includes("array") ? [] : choices(schema);
     const numeric = types.includes("number") || types.includes("integer");
-    const input = named.length ? element("select") : element("input");
+    const input = document.createElement(named.length ? "select" : "input");
     input.name = key;
     if (input instanceof HTMLSelectElement) {
       input.append(
