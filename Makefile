@@ -4,6 +4,9 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 SYNC := $(UV) sync --frozen --all-extras --python .tools/bin/python
+# The JavaScript client's checks run where there is Node.js.
+JAVASCRIPT := clients/javascript
+NODE_MODULES := $(if $(shell command -v npm),$(JAVASCRIPT)/node_modules)
 
 .PHONY: help run test lint format bench install clean
 
@@ -13,15 +16,16 @@ help: ## List the targets
 run: .venv/.product ## Start the service; ARGS="--port 9000" passes options
 	@$(BIN)/unsmear serve $(ARGS)
 
-test: install ## Run the tests; ARGS="-k link" passes options to pytest
+test: install $(NODE_MODULES) ## Run the tests; ARGS="-k link" passes options to pytest
 	$(BIN)/pytest $(ARGS)
 
-lint: install ## Check style, types, the direction of imports and the lock file
+lint: install $(NODE_MODULES) ## Check style, types, the direction of imports and the lock file
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(UV) lock --check
+	$(if $(NODE_MODULES),npm run --silent --prefix $(JAVASCRIPT) lint)
 
 format: install ## Format the code and apply ruff's fixes
 	$(BIN)/ruff check --fix-only
@@ -33,7 +37,7 @@ bench: install ## Time it beside its peers; ARGS="--help" shows how to choose an
 install: .venv/.development ## Install the product and its development tools in .venv/
 
 clean: ## Remove what make installed
-	rm -rf .venv .tools
+	rm -rf .venv .tools $(JAVASCRIPT)/node_modules
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "unsmear needs Python 3.11 or newer: try make PYTHON=python3.12")'
@@ -47,3 +51,7 @@ $(UV):
 .venv/.development: pyproject.toml uv.lock | $(UV)
 	$(SYNC)
 	@touch $@ .venv/.product
+
+$(JAVASCRIPT)/node_modules: $(JAVASCRIPT)/package-lock.json
+	npm ci --silent --prefix $(JAVASCRIPT)
+	@touch $@

@@ -1,0 +1,7 @@
+"""Fills numba's cache with what a first visit to the dashboard and a first stream need."""
+
+from unsmear import Equalizer, Link
+
+for settings in ({}, {"modulation": "qpsk"}, {"preset": "paper"}, {"preset": "paper", "rule": "bp"}):
+    equalizer = Equalizer(**settings)
+    equalizer.process(*Link(modulation=equalizer.settings.modulation).generate(100))
