@@ -1,0 +1,112 @@
+"""Long runs of samples that are read a slice at a time, so that memory stays flat."""
+
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from tempfile import SpooledTemporaryFile
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+CHUNK = 1 << 18
+"""Samples or symbols handled at once: enough to hide Python, few enough to stay in the cache."""
+
+
+class Sliceable(Protocol):
+    """An array, or something on disk that slices like one along its first axis."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True)
+class Lazy:
+    """A `Sliceable` whose rows are made on demand by `read(start, stop)`."""
+
+    length: int
+    read: Callable[[int, int], NDArray[Any]]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, rows: slice, /) -> NDArray[Any]:
+        start, stop, _ = rows.indices(self.length)
+        return self.read(start, max(start, stop))
+
+
+def mapped(open_map: Callable[[], NDArray[Any]]) -> Lazy:
+    """The rows of a memory map that is opened for each slice: one that stayed open would keep its pages resident."""
+    return Lazy(len(open_map()), lambda start, stop: np.asarray(open_map()[start:stop]))
+
+
+def spans(start: int, stop: int, size: int = CHUNK) -> Iterator[tuple[int, int]]:
+    """Consecutive ranges of at most `size` that cover `start` to `stop`.
+
+    >>> list(spans(0, 5, 2))
+    [(0, 2), (2, 4), (4, 5)]
+    """
+    return ((first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def cyclic(values: Sliceable, start: int, stop: int) -> NDArray[Any]:
+    """A slice of `values` repeated for ever in both directions.
+
+    >>> cyclic(np.arange(3), -1, 5)
+    array([2, 0, 1, 2, 0, 1])
+    """
+    first = start % len(values)
+    head = values[first : first + stop - start]
+    missing = stop - start - len(head)
+    if missing <= 0:
+        return head
+    return np.concatenate([head, np.tile(values[:missing], -(-missing // len(values)))[:missing]])
+
+
+def backwards(values: Sliceable) -> Lazy:
+    """The same values, last first."""
+    length = len(values)
+    return Lazy(length, lambda start, stop: values[length - stop : length - start][::-1])
+
+
+def centred(values: NDArray[Any]) -> NDArray[Any]:
+    """A copy with zero mean and unit power, in which spikes and invalid values cannot outweigh the rest."""
+    values = values.astype(np.complex128 if np.iscomplexobj(values) else np.float64)
+    valid = np.isfinite(values)
+    if not valid.any():
+        return np.zeros_like(values)
+    some = values[valid][:: len(values) // 4096 | 1]
+    middle = np.median(some.real) + 1j * np.median(some.imag) if np.iscomplexobj(values) else np.median(some)
+    distances = abs(some - middle)
+    limit = 8 * np.quantile(distances[distances > 0], 0.99) if distances.any() else np.inf
+    valid &= abs(values - middle) <= limit
+    values = np.where(valid, values - values[valid].mean(), 0)
+    values /= values.std() or 1
+    return values
+
+
+class Spool:
+    """Rows that are appended and later sliced, kept in a temporary file once they are many."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(max_size=32 << 20)  # noqa: SIM115
+        self._empty, self._length = np.zeros(0), 0
+        weakref.finalize(self, self._file.close)
+
+    def append(self, rows: NDArray[Any]) -> None:
+        self._file.seek(0, os.SEEK_END)
+        self._file.write(np.ascontiguousarray(rows).data)
+        self._empty, self._length = rows[:0].copy(), self._length + len(rows)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, rows: slice, /) -> NDArray[Any]:
+        start, stop, _ = rows.indices(self._length)
+        values = np.empty((max(stop - start, 0), *self._empty.shape[1:]), self._empty.dtype)
+        if len(values):
+            self._file.seek(start * values[:1].nbytes)
+            self._file.readinto(values.reshape(-1).view(np.uint8).data)
+        return values

@@ -1,0 +1,45 @@
+"""A transmitter in plain NumPy, to test the front end and whole recordings against."""
+
+import numpy as np
+import scipy.signal
+
+from unsmear.constellation import points
+
+_FINE = 64
+
+
+def random_labels(count, modulation="bpsk", seed=0):
+    return np.random.default_rng(seed).integers(len(points(modulation)), size=count, dtype=np.uint8)
+
+
+def with_noise(clean, snr_db, power=1.0, seed=0):
+    rng = np.random.default_rng(seed + 1000)
+    noise = rng.standard_normal(len(clean))
+    if np.iscomplexobj(clean):
+        noise = (noise + 1j * rng.standard_normal(len(clean))) / np.sqrt(2)
+    return clean + noise * np.sqrt(power) * 10 ** (-snr_db / 20)
+
+
+def through_channel(labels, modulation="bpsk", channel=(0.3482, 0.8704, 0.3482), snr_db=20):
+    """One sample a symbol, with symbol k strongest in sample k."""
+    peak = np.argmax(np.abs(channel))
+    return with_noise(np.convolve(points(modulation)[labels], channel)[peak:][: len(labels)], snr_db)
+
+
+def waveform(symbols, ratio, *, rolloff=0.35, ppm=0.0, drift_ppm=0.0, start=0.3):
+    """Root-raised-cosine pulses, shaped in the frequency domain, with symbol k at time `k + start`."""
+    padded = np.concatenate([symbols, np.zeros(64 + len(symbols) % 2)])
+    frequency = abs(np.fft.fftfreq(4 * len(padded), 1 / 4))
+    response = np.cos(np.pi / 2 * np.clip((frequency - (1 - rolloff) / 2) / rolloff, 0, 1))
+    shaped = np.fft.ifft(np.tile(np.fft.fft(padded), 4) * response) * 4
+    fine = scipy.signal.resample(shaped, _FINE * len(padded))
+    nominal = np.arange(int(1.02 * ratio * len(symbols))) / ratio
+    time = nominal * (1 + 1e-6 * (ppm + drift_ppm * nominal / len(symbols) / 2)) - start
+    samples = np.interp(time[time < len(symbols) - start] * _FINE, np.arange(len(fine)), fine, period=len(fine))
+    return samples if np.iscomplexobj(symbols) else samples.real
+
+
+def turned(samples, frequency, sweep=0.0, phase=0.1):
+    """`frequency` is in cycles a sample, and grows by `sweep` from the first sample to the last."""
+    n = np.arange(len(samples))
+    return samples * np.exp(2j * np.pi * (phase + frequency * n + sweep * n**2 / (2 * len(samples))))
