@@ -48,6 +48,7 @@ class EqualizerSettings(BaseModel):
     sample_rate: float | None = Field(None, gt=0, description="Samples a second, to recover the clock.")
     symbol_rate: float | None = Field(None, gt=0, description="Symbols a second, to recover the clock.")
     carrier_frequency: float | None = Field(None, description="Carrier in hertz, to mix down from.")
+    rolloff: float = Field(0.5, gt=0, le=1, description="With symbol_rate: the matched filter's excess bandwidth.")
 
     noise_variance: float | None = Field(None, ge=0, le=100, description="For ncbp: the noise variance.")
     momentum: float | None = Field(None, ge=0, lt=1, description="For bp: the share of each update that is repeated.")

@@ -1,0 +1,143 @@
+"""The front end against a transmitter in plain NumPy."""
+
+import numpy as np
+import pytest
+from radio import random_labels, turned, waveform, with_noise
+
+from unsmear import EqualizerSettings, UnsmearError
+from unsmear.constellation import points
+from unsmear.frontend import FrontEnd
+from unsmear.kernels.frontend.phasors import angle, phasor
+
+
+def front_end(samples, ratio, **settings):
+    settings = EqualizerSettings(sample_rate=ratio, symbol_rate=1, **{"rolloff": 0.35} | settings)
+    return FrontEnd(settings, np.iscomplexobj(samples))
+
+
+def received(front, samples):
+    return np.concatenate([front.process(samples), front.flush()])
+
+
+def snr_db(centres, symbols):
+    """After one complex gain for the whole run, so that a single slip of clock or carrier ruins it."""
+    gain = np.vdot(symbols, centres) / np.vdot(symbols, symbols)
+    return -10 * np.log10(np.mean(abs(centres / gain - symbols) ** 2))
+
+
+def test_polynomials_agree_with_trigonometry():
+    turns = np.linspace(-0.499, 0.499, 999)
+    assert np.allclose([phasor(turn + 3) for turn in turns], np.exp(2j * np.pi * turns), atol=2e-6)
+    assert np.allclose([angle(7 * np.exp(2j * np.pi * turn)) for turn in turns], turns, atol=1e-6)
+
+
+@pytest.mark.parametrize(("ratio", "ppm"), [(1.5, 0), (2, 5000), (3.8788, -5000), (5, 100), (104.17, -3000)])
+def test_clock_is_recovered_within_half_a_decibel_of_the_matched_filter(ratio, ppm):
+    symbols = points("pam4")[random_labels(6000, "pam4")]
+    samples = with_noise(waveform(symbols, ratio, ppm=ppm, drift_ppm=400), 20, power=ratio)
+    front = front_end(samples, ratio, modulation="pam4")
+    centres = received(front, samples)[::2]
+    assert len(centres) - len(symbols) in (0, 1)
+    assert snr_db(centres[200:6000], symbols[200:]) > 19.5
+    assert front.clock_offset == pytest.approx(ppm + 200, abs=40)
+
+
+@pytest.mark.parametrize(
+    ("modulation", "level", "offset", "sweep"),
+    [
+        ("bpsk", 6, 0.1, 0),
+        ("bpsk", 15, -0.1, 0.3),
+        ("qpsk", 12, 0.05, -0.03),
+        ("8psk", 20, 0.02, 0.005),
+        ("16qam", 20, -0.03, 0.005),
+    ],
+)
+def test_carrier_is_acquired_and_doppler_followed(modulation, level, offset, sweep):
+    symbols = points(modulation)[random_labels(20_000, modulation)]
+    samples = with_noise(turned(waveform(symbols, 4.3, ppm=2000), offset / 4.3, sweep / 4.3), level, power=4.3)
+    front = front_end(samples, 4.3, modulation=modulation)
+    centres = received(front, samples)[::2]
+    assert snr_db(centres[200:], symbols[200:]) > level - 0.7
+    assert front.carrier_offset == pytest.approx(offset + sweep, abs=0.01)
+
+
+def test_each_burst_on_a_real_carrier_is_right_from_its_first_symbols():
+    bursts = [points("bpsk")[random_labels(1500, seed=seed)] for seed in range(3)]
+    pieces = []
+    for index, symbols in enumerate(bursts):  # each with its own clock phase, carrier and level
+        burst = turned(waveform(symbols, 5, ppm=-3000, start=0.3 * index), 0.254 - index / 400, phase=index / 3)
+        pieces += [np.zeros(5003), burst.real * (3 - index)]
+    samples = with_noise(np.concatenate(pieces), 18) + 2048
+    bits = received(front_end(samples, 5, carrier_frequency=1.25), samples)[::2].real > 0
+    for symbols in bursts:
+        wanted = symbols[8:-8] > 0
+        assert wanted.tobytes() in bits.tobytes() or (~wanted).tobytes() in bits.tobytes()
+
+
+def test_one_sample_a_symbol_has_only_its_carrier_recovered():
+    symbols = points("qpsk")[random_labels(4000, "qpsk")]
+    samples = with_noise(turned(symbols, 0.07), 15)
+    centres = received(front_end(samples, 1, modulation="qpsk"), samples)
+    assert snr_db(centres[200:], symbols[200:]) > 14.5
+
+
+def test_splitting_and_restoring_change_no_bit():
+    samples = with_noise(turned(waveform(points("qpsk")[random_labels(5000, "qpsk")], 3.3, ppm=900), 0.02), 10)
+    whole = received(front_end(samples, 3.3, modulation="qpsk"), samples)
+    front, pieces = front_end(samples, 3.3, modulation="qpsk"), []
+    for piece in np.split(samples, np.sort([0, 1, 2, *np.random.default_rng(0).integers(len(samples), size=12)])):
+        pieces.append(front.process(piece))
+        saved, front = front.memory, front_end(samples, 3.3, modulation="qpsk")
+        front.memory.restore(saved.layout, saved.block.tobytes())
+    assert np.array_equal(np.concatenate([*pieces, front.flush()]), whole)
+
+
+def test_a_second_burst_follows_a_flush():
+    symbols = points("bpsk")[random_labels(3000)]
+    samples = waveform(symbols, 4.5, ppm=1000)
+    front = front_end(samples, 4.5)
+    received(front, samples)
+    assert snr_db(received(front, samples)[::2], symbols) > 25
+    assert not len(front.flush())
+
+
+def test_invalid_samples_and_spikes_pass_without_lasting_harm():
+    symbols = points("bpsk")[random_labels(6000)]
+    samples = turned(waveform(symbols, 4), 0.002)
+    samples[4000:4004] = np.nan, np.inf, 1e30, 1e12
+    front = front_end(samples, 4)
+    centres = received(front, samples)[::2]
+    assert np.isfinite(centres).all()
+    assert front.invalid_samples == 3
+    assert snr_db(centres[-3000:], symbols[-3000:]) > 25
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_hostile_state_stays_inside_its_memory(seed):
+    rng = np.random.default_rng(seed)
+    samples = turned(rng.standard_normal(6000), 0)
+    front = front_end(samples, 2.5, carrier_frequency=0.3)
+    memory = front.memory
+    is_state = np.zeros(len(memory.block), bool)
+    for path, (_, offset, _) in memory.layout.items():
+        state = memory[path]
+        largest = 2**62 if state.dtype.kind != "f" else np.finfo(state.dtype).max
+        state[:] = rng.choice(np.array([-largest, -1, 0, 3, 12345, largest]).astype(state.dtype), len(state))
+        is_state[offset : offset + state.nbytes] = True
+    tables = front._chain.matched.pulses.tobytes()
+    assert len(received(front, samples)) < 3 * len(samples)
+    assert tables in memory.block[~is_state].tobytes()
+    assert all(np.isfinite(offset or 0) for offset in (front.clock_offset, front.carrier_offset))
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"symbol_rate": 1}, "need sample_rate"),
+        ({"symbol_rate": 2, "sample_rate": 1}, "1 to 1,000,000 times"),
+        ({"symbol_rate": 1, "sample_rate": 4, "modulation": "qpsk"}, "complex samples"),
+    ],
+)
+def test_impossible_settings_are_refused(settings, cause):
+    with pytest.raises(UnsmearError, match=cause):
+        FrontEnd(EqualizerSettings(**settings), complex_samples=False)
