@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from radio import random_labels, turned, waveform, with_noise
 
+from radio import random_labels, turned, waveform, with_noise
 from unsmear import EqualizerSettings, UnsmearError
 from unsmear.constellation import points
 from unsmear.frontend import FrontEnd

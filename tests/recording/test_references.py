@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import scipy.signal
-from radio import random_labels, through_channel, turned, with_noise
 
+from radio import random_labels, through_channel, turned, with_noise
 from unsmear import UnsmearError
 from unsmear.constellation import label_bits, points
 from unsmear.recording import prbs

@@ -57,7 +57,7 @@ def match(samples: NDArray[Any], symbols: NDArray[Any]) -> Match:
         return Match(0, 0, 0)
     products = samples * symbols.conj() / scale
     # Neighbours that are alike on both sides, as in long runs, make chance agreement likelier.
-    own = [scipy.fft.ifft(abs(scipy.fft.fft(values)) ** 2)[1 : min(count // 16, 64)] for values in (samples, symbols)]
+    own = [scipy.fft.ifft(abs(scipy.fft.fft(values)) ** 2)[1 : min(count // 8, 64)] for values in (samples, symbols)]
     independent = count / max(1, 1 + 2 * np.abs(own[0] * own[1]).sum() / (np.linalg.norm(samples) ** 2 * energy))
     if np.isrealobj(samples):
         gain = products.sum()

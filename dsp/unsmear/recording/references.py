@@ -154,8 +154,8 @@ def _from_levels(values: NDArray[Any], modulation: Modulation) -> Labels:
         if len(levels) == len(table) and not values.imag.any():  # in any spacing, as for an optical modulator
             return np.argsort(table).astype(np.uint8)[ranks]
         values = values - (float(levels[0]) + float(levels[-1])) / 2
-    values = values * (abs(table).max() / float(abs(values).max()))
-    spacing = np.sort(np.abs(table - table[0]))[1]
+    values = values * (np.abs(table).max() / float(abs(values).max()))
+    spacing = np.abs(table[1:] - table[0]).min()
     for turn in (1, np.exp(1j * np.pi / len(table))) if modulation in ("qpsk", "8psk") else (1,):
         labels = to_labels(values * turn, modulation)
         if abs(values * turn - table[labels]).max() < spacing / 4:

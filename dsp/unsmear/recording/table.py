@@ -50,7 +50,7 @@ class Table:
         if not head.size:
             raise UnsmearError("it holds no samples")
         names = list(self.names) or [str(index) for index in range(head.shape[1])]
-        axes = [index for index in range(len(names)) if len(names) > 1 and is_axis(head[:, index])]
+        axes = [index for index in range(len(names)) if is_axis(head[:, index])]
         chosen = self._sensible(head, names, axes) if column is None else _named(str(column), names)
         rates = [rate for index in axes if (rate := _rate(head[:, index].real, names[index]))]
         samples = Lazy(len(self.rows), lambda start, stop: _join(self.rows[start:stop], chosen))
@@ -60,6 +60,8 @@ class Table:
         if self.rails:
             return [0, 1]
         signals = [index for index in range(len(names)) if index not in axes]
+        if not signals:
+            raise UnsmearError("it holds only times or row numbers")
         if len(head) == len(self.rows):
             signals = [index for index in signals if (head[:, index] != head[0, index]).any()] or signals
         words = tuple(re.split(r"[\W_]+", names[index].lower())[0] for index in signals)
@@ -67,7 +69,7 @@ class Table:
             return signals
         if words[::-1] in _RAIL_NAMES:
             return signals[::-1]
-        choices = [names[index] for index in signals] or names
+        choices = [names[index] for index in signals]
         pair = [f"'{choices[0]},{choices[1]}' for I and Q"] if len(choices) == 2 and np.isrealobj(head) else []
         raise ChoiceNeededError(f"it has {len(choices)} columns", "column", choices + pair)
 

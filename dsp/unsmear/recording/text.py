@@ -2,10 +2,11 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from unsmear.recording.table import Table, as_rows
 
 _LINES_INSPECTED = 2000
 _LINES_AT_ONCE = 1 << 16
-_BLANK = re.compile(r'[\s,;|"\x1a]*(#.*)?\s*')
+_MISSING = r"#?N/?A\b|#[A-Z/0]+[!?]|null\b"  # what a spreadsheet writes for a value that it does not have
+_BLANK = re.compile(rf'[\s,;|"\x1a]*((?!{_MISSING})#.*)?\s*')
 _UNITS = re.compile(r"[(\[]?([mµunp]?[sv]|sec|seconds?|volts?|sequence)[)\]]?", re.IGNORECASE)
 
 
@@ -34,7 +36,7 @@ class _Dialect:
 
     def plain(self, text: str) -> str:
         """The text with its numbers spelled as Python spells them."""
-        text = text.replace("\N{MINUS SIGN}", "-")
+        text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
         text = re.sub(r"(?<=\d)i\b", "j", text) if "i" in text else text
         return text.replace(",", ".") if self.decimal_comma else text
 
@@ -69,7 +71,7 @@ def _is_number(cell: str) -> bool:
         complex(cell)
     except ValueError:
         return False
-    return cell.lower() != "j"
+    return cell.lower() != "j" and ("(" not in cell or "j" in cell)
 
 
 def _read_bit_string(text: str) -> Table:
@@ -95,20 +97,30 @@ def _find_dialect(lines: Sequence[str]) -> _Dialect:
 
 
 def _has_decimal_commas(rows: Sequence[str], dialect: _Dialect) -> bool:
-    cells = [cell for row in rows for cell in dialect.cells(row) if re.fullmatch(r"\W?\d*,\d+([eE].?\d+)?", cell)]
-    if cells and all(re.fullmatch(r"\W?[1-9]\d{0,2},\d{3}", cell) for cell in cells):
-        raise UnsmearError(f"the comma in {cells[0]} may mark decimals or thousands: save it with decimal points")
-    return bool(cells)
+    columns = list(zip_longest(*map(dialect.cells, rows), fillvalue=""))
+    for column in columns:
+        marked = [cell for cell in column if re.fullmatch(r"\W?\d*[.,]\d+", cell)]
+        may_be_grouped = marked and all(re.fullmatch(r"\W?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked)
+        if may_be_grouped and any(re.fullmatch(r"\W?\d{2,3}", cell) for cell in column):
+            raise UnsmearError(f"the mark in {marked[0]} may be for decimals or thousands: save it without grouping")
+    return any(re.fullmatch(r"\W?\d*,\d+([eE].?\d+)?", cell) for column in columns for cell in column)
 
 
 def _first_row(lines: Sequence[str], dialect: _Dialect, columns: tuple[int, ...]) -> int:
-    """The index of the first line of data. Some instruments put their settings beside it, in other columns."""
+    """The index of the first line of data, even if one of its cells is bad."""
 
     def is_row(line: str) -> bool:
-        numeric = dialect.numeric_columns(line)
+        numeric = dialect.numeric_columns(line)  # some instruments put their settings in columns to the left
         return numeric[: len(columns)] == columns or (columns[0] > 0 and set(numeric) >= set(columns))
 
-    return next(index for index, line in enumerate(lines) if not _BLANK.fullmatch(line) and is_row(line))
+    first = next(index for index, line in enumerate(lines) if not _BLANK.fullmatch(line) and is_row(line))
+    if first and not _BLANK.fullmatch(above := lines[first - 1]):
+        words = [cell for cell in dialect.cells(above) if not _is_number(dialect.plain(cell))]
+        is_under_header = first > 1 and lines[first - 2].strip() and not dialect.numeric_columns(lines[first - 2])
+        is_mixed = dialect.numeric_columns(above) and all(re.search(r"^$|\b\d", word) for word in words)
+        if words and (re.match(_MISSING, words[0], re.IGNORECASE) or (is_under_header and is_mixed)):
+            raise _bad_line(first, above, columns)
+    return first
 
 
 def _column_names(above: Sequence[str], dialect: _Dialect, columns: tuple[int, ...]) -> list[str]:
@@ -130,10 +142,17 @@ def _parse(
 ) -> Iterator[NDArray[Any]]:
     """Batches of rows from lines of which the first has this `number`."""
 
+    is_bare = dialect.delimiter is None and columns == (0,)  # then a second cell is no column, but a broken number
+
     def load(batch: list[str]) -> NDArray[Any]:
         rows = dialect.plain("".join(batch)) if dialect.delimiter != "," else _plain_csv(batch, dialect)
-        options: dict[str, Any] = {"delimiter": dialect.delimiter, "quotechar": '"', "usecols": columns, "ndmin": 2}
-        return np.asarray(np.loadtxt(rows.splitlines(), kind, **options))
+        used = None if is_bare else columns
+        return np.asarray(
+            np.loadtxt(rows.splitlines(), kind, None, dialect.delimiter, usecols=used, ndmin=2, quotechar='"')
+        )
+
+    def is_row(line: str) -> bool:
+        return set(dialect.numeric_columns(line)) >= set(columns) and not (is_bare and len(line.split()) > 1)
 
     footer: tuple[int, str] | None = None
     while batch := list(islice(lines, _LINES_AT_ONCE)):
@@ -146,11 +165,11 @@ def _parse(
             for place, line in enumerate(batch, number):
                 if _BLANK.fullmatch(line):
                     continue
-                if set(dialect.numeric_columns(line)) >= set(columns):
+                if is_row(line):
                     if footer:
                         raise _bad_line(*footer, columns) from None
                     kept.append(line)
-                elif re.match(r"\W*[^\W\d]", line):
+                elif re.match(r"\W*([^\W\d]|$)", line) and not re.match(_MISSING, line, re.IGNORECASE):
                     footer = footer or (place, line)
                 else:
                     raise _bad_line(place, line, columns) from None
