@@ -15,7 +15,8 @@ from unsmear.settings import EqualizerSettings
 MAX_RATIO = 1e6
 """The most samples a symbol."""
 
-_KEPT_BETWEEN_BURSTS = ("offset.", "mixer.steering", "frequency", "_seen")
+_KEPT_BETWEEN_BURSTS = ("offset.", "mixer.steering", "frequency", "average", "_seen")
+_REHEARSED = 12_000  # symbols: enough for a weak line to show in the average
 
 
 def needs_front_end(settings: EqualizerSettings) -> bool:
@@ -78,11 +79,18 @@ class FrontEnd:
                 memory[path][:] = fresh[path]
         return rest
 
-    def expect_offset(self, offset: complex, swing: float) -> None:
-        """Start from a known mean and typical distance from it, so that even the first symbols are centred."""
-        known = {"real": offset.real, "imag": offset.imag, "swing": swing, "taken": 1000 * self.ratio}
-        for name, value in known.items():
-            self.memory[f"offset.{name}"][0] = value
+    def rehearse(self, samples: NDArray[Any]) -> None:
+        """Learn offset, clock rate and carrier frequency from the start of a recording, to have them from its first."""
+        if len(valid := samples[np.isfinite(samples)].astype(complex)):
+            distances = abs(valid - np.median(valid.real) - 1j * np.median(valid.imag))
+            mean = valid[distances <= 10 * np.quantile(distances, 0.99)].mean()
+            known = {"real": mean.real, "imag": mean.imag, "swing": np.median(distances), "taken": len(valid)}
+            for name, value in known.items():
+                self.memory[f"offset.{name}"][0] = value
+        self.process(samples[: int(_REHEARSED * self.ratio)])
+        self.flush()
+        for path in ("offset.invalid", "mixer.steering", "clock.tracker.blocks_seen", "clock.tracker.turns_seen"):
+            self.memory[path][0] = 0
 
     def _run(self, rails: NDArray[np.float32], padding: int) -> Signal:
         stride = 2 if self._complex_samples else 1
@@ -96,10 +104,15 @@ class FrontEnd:
         return int(self.memory["offset.invalid"][0])
 
     @property
+    def symbols_clocked(self) -> float:
+        """For how many symbols the sender's clock has been seen."""
+        return float(self.memory["clock.tracker.blocks_seen"][0]) * CLOCK_BLOCK
+
+    @property
     def clock_offset(self) -> float | None:
         """How much faster than `symbol_rate` the sender's clock has run on average, in ppm; null until it is seen."""
-        blocks, turns = (float(self.memory[f"clock.tracker.{name}_seen"][0]) for name in ("blocks", "turns"))
-        return _finite(1e6 * turns / (blocks * CLOCK_BLOCK)) if blocks > 0 else None
+        gained = float(self.memory["clock.tracker.turns_seen"][0])
+        return _finite(1e6 * gained / self.symbols_clocked) if self.symbols_clocked > 0 else None
 
     @property
     def carrier_offset(self) -> float | None:

@@ -20,7 +20,7 @@ LATENCY = (HOP + LOOKAHEAD) * (CLOCK_BLOCK + CARRIER_BLOCK) + TAPS
 _CLOCK_POINT = 16 * OVERSAMPLING  # samples summed into one point, two of which make a block
 _CLOCK_REACH = 15  # bins of 1 / 2048: 7,300 ppm
 _FIRST_INSTANT = TAPS // 2 - 1.5  # the first input's time, less an eighth of a symbol
-_UNSTEERED = 0.02  # cycles a symbol that the matched filter passes unharmed
+_UNSTEERED = 0.03  # cycles a symbol that the matched filter passes unharmed
 _STEERING_TIME = 5000  # symbols: well above the latency, or the steering would overshoot
 _GENTLE_SWEEP = 1e-6  # cycles a symbol, each symbol: a sweep smears the line, which only a strong one can afford
 
@@ -153,7 +153,7 @@ class Chain(Part):
         """Move the mixer towards a carrier that is far off, so that Doppler is followed however far it goes."""
         finder = self.carrier.tracker.finder
         residue = finder.frequency / self.carrier.order
-        limit = _GENTLE_SWEEP * min(1 + finder.strength / 10, 40) / self.carrier.order if finder.found else 0.0
+        limit = _GENTLE_SWEEP * clamp(finder.strength / 10 - 2.5, 0.0, 40.0) / self.carrier.order
         sweep = clamp((residue - clamp(residue, -_UNSTEERED, _UNSTEERED)) / _STEERING_TIME, -limit, limit)
         symbols = self.matched.step / OVERSAMPLING  # in a sample
         self.mixer.sweep += (sweep * symbols * symbols - self.mixer.sweep) / 3

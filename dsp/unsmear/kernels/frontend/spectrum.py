@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from unsmear.kernels.frontend.phasors import Ring, phasor, power, scaled
 from unsmear.kernels.parts import Double, Doubles, Floats, Part
 
-_MEMORY = 6  # frames in the average that shows a line too weak for one frame
-_HANN_POWER = 0.375
+_MEMORY = 16  # frames in the average that shows a line too weak for one frame
 
 
 class LineFinder(Part):
@@ -32,8 +31,8 @@ class LineFinder(Part):
     """The latest frame's peak over its floor."""
     frequency: Double = 0.0
     """Cycles a point. It holds while no line is found."""
-    noise: Double = 0.0
-    """The variance of a point, without the line."""
+    noise_share: Double = 0.0
+    """The share of the frame's power that is not the line's."""
 
     @classmethod
     def of(cls, size: int, reach: int) -> Self:
@@ -52,24 +51,27 @@ class LineFinder(Part):
     def examine(self, points: Ring, start: int) -> None:
         """Look at the frame that begins at `points.get(start)`."""
         self._transform(points, start)
-        floor = self._floor()
-        self.noise = floor / (_HANN_POWER * self.size)
+        floor = self._floor(3)
+        self.noise_share = floor / self._floor(0)
         peak = self._peak(self.latest)
         self.strength = strength = self.latest[peak & self.size - 1] / floor
         weight = min(1.0, 3 * self.threshold / (strength + 1)) / floor  # a strong burst must not mask a later one
         for k in range(self.size):
             self.average[k] += (self.latest[k] * weight - self.average[k]) / _MEMORY
-        self.found = strength > self.threshold
-        if self.found:
-            measured = self._interpolate(self.latest, peak)
-        else:
+        # Jumping to a line that is only noise costs far more than missing a frame, so a new one must be plainer.
+        measured = self._interpolate(self.latest, peak)
+        self.found = strength > self.threshold * (1 if self._is_followed(measured) else 2)
+        if not self.found:
             peak = self._peak(self.average)
-            self.found = self.average[peak & self.size - 1] > 1 + self.threshold / 3.5
             measured = self._interpolate(self.average, peak)
+            excess = self.average[peak & self.size - 1] - 1
+            self.found = excess > self.threshold / (12 if self._is_followed(measured) else 6)
         if self.found:
-            change = measured / self.size - self.frequency
-            is_same_line = abs(change) * self.size < 1.5
-            self.frequency += change * (min(1.0, 0.2 + strength / 100) if is_same_line else 1.0)
+            share = min(1.0, 0.1 + (strength / 80) ** 2) if self._is_followed(measured) else 1.0
+            self.frequency += share * (measured / self.size - self.frequency)
+
+    def _is_followed(self, place: float) -> bool:
+        return abs(place - self.frequency * self.size) < 1.5
 
     def _transform(self, points: Ring, start: int) -> None:
         """The periodogram under a Hann window, by a radix-2 FFT."""
@@ -90,10 +92,10 @@ class LineFinder(Part):
         for k in range(self.size):
             self.latest[k] = power(complex(work[2 * self.places[k]], work[2 * self.places[k] + 1]))
 
-    def _floor(self) -> float:
+    def _floor(self, clippings: int) -> float:
         """The mean of the bins, with the line clipped off ever lower."""
         floor = math.inf
-        for _ in range(4):
+        for _ in range(clippings + 1):
             total = 0.0
             for k in range(self.size):
                 total += min(self.latest[k], 3 * floor)

@@ -18,6 +18,8 @@ HOP = 16
 LOOKAHEAD = (FRAME - HOP) // 2
 """Blocks that have come in after the last one whose phase is known."""
 
+_HEARD = 4.0  # an SNR that noise alone seldom reaches
+
 
 class LineTracker(Part):
     """Takes one point at a time, and after every `HOP` blocks gives how far the line turned in each."""
@@ -25,6 +27,7 @@ class LineTracker(Part):
     finder: LineFinder
     points: Ring
     sums: Ring
+    energies: Final[Doubles]
     block: Final[int]
     """Points in a block."""
     trusted: Final[Double]
@@ -33,8 +36,10 @@ class LineTracker(Part):
     """The result, in turns."""
     count: int = 0
     phase: Double = 0.0
+    settled: Double = 0.0
+    """For about how many blocks the line has been heard. While they are few, there is little to average with."""
     blocks_seen: Double = 0.0
-    """How many blocks held the line, and how far it turned in them."""
+    """How many blocks held the line, those with a weak one counting for less, and how far it turned in them."""
     turns_seen: Double = 0.0
 
     @classmethod
@@ -43,6 +48,7 @@ class LineTracker(Part):
             finder=LineFinder.of(FRAME * block, reach),
             points=Ring.of(FRAME * block, np.float64),
             sums=Ring.of(FRAME, np.float64),
+            energies=np.zeros(FRAME),
             block=block,
             trusted=trusted,
             advances=np.zeros(HOP),
@@ -64,23 +70,27 @@ class LineTracker(Part):
             line, snr = self._line_at(boundary)
             gain = clamp((snr - 2) / self.trusted, 0.0, 1.0) if self.finder.found else 0.0
             measured = angle(line) + frequency * (boundary * self.block - 0.5)
-            advance = expected + gain * gain * wrap(measured - self.phase - expected)
+            self.settled = self.settled + 1 if snr > _HEARD else 0.9 * self.settled
+            pull = max(gain * gain, 2 / (2 + self.settled)) if gain > 0 and snr > _HEARD else gain * gain
+            advance = expected + pull * wrap(measured - self.phase - expected)
             self.advances[index] = advance
             self.phase = wrap(self.phase + advance)
-            if gain > 0:
-                self.blocks_seen += 1
-                self.turns_seen += expected
+            self.blocks_seen += gain
+            self.turns_seen += gain * expected
 
     def _sum_blocks(self, frequency: float) -> None:
-        """The sum of each block, with the line brought to zero frequency."""
+        """The energy of each block, and its sum with the line brought to zero frequency."""
         step = phasor(-frequency)
         for index in range(FRAME):
             first = index * self.block
-            turn, total = phasor(-frequency * first), 0j
+            turn, total, energy = phasor(-frequency * first), 0j, 1e-300
             for k in range(first, first + self.block):
-                total += self.points.get(self.count + k) * turn
+                point = self.points.get(self.count + k)
+                total += point * turn
+                energy += power(point)
                 turn *= step
             self.sums.put(index, total)
+            self.energies[index] = energy
 
     def _line_at(self, boundary: int) -> tuple[complex, float]:
         """The line and its SNR, from the widest triangular window that agrees with the narrower ones (Lepski's rule).
@@ -89,12 +99,14 @@ class LineTracker(Part):
         """
         line, variance, width = 0j, np.inf, LOOKAHEAD // 8
         while width <= LOOKAHEAD:
-            total = 0j
+            total, energy = 0j, 0.0
             for k in range(width):
-                total += scaled(self.sums.get(boundary + k) + self.sums.get(boundary - 1 - k), width - k - 0.5)
+                late, early, weight = boundary + k, boundary - 1 - k, width - k - 0.5
+                total += scaled(self.sums.get(late) + self.sums.get(early), weight)
+                energy += (self.energies[late] + self.energies[early]) * weight * weight
             wider = scaled(total, 1 / width**2)
             if power(wider - line) > 3 * variance:
                 break
-            line, variance = wider, self.finder.noise * self.block * 2 / (3 * width)
+            line, variance = wider, self.finder.noise_share * energy / width**4
             width *= 2
         return line, power(line) / variance
