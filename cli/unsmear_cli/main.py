@@ -2,7 +2,12 @@
 
 import typer
 
+from unsmear_cli.serve import serve
+from unsmear_cli.watch import watch
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(serve)
+app.command()(watch)
 
 
 @app.callback()

@@ -3,6 +3,9 @@
 MAX_MESSAGE_BYTES = 16 * 2**20
 """The largest WebSocket message and the largest uploaded state."""
 
+MAX_TEXT_BYTES = 4 * 2**20
+"""The largest text message. Parsing one holds up the server, which a binary frame does not."""
+
 MAX_BLOCK_SAMPLES = 2**20
 """The most samples in one block."""
 

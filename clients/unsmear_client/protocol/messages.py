@@ -1,13 +1,43 @@
 """Text messages of the two sockets. A complex number is a pair [re, im]."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, TypeAdapter
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    FailFast,
+    Field,
+    SerializeAsAny,
+    StrictFloat,
+    StrictInt,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
+from pydantic_core import from_json
 
 from unsmear.results import Event, Metrics
 from unsmear_client.protocol.rest import SessionInfo
 
-Numbers = list[float] | list[tuple[float, float]]
+Numbers = SerializeAsAny[list[float] | list[tuple[float, float]]]
+
+# Failing fast keeps a long bad list from becoming as long a list of complaints.
+_Labels = Annotated[list[StrictInt], FailFast()]
+_Reals = Annotated[list[StrictFloat], FailFast()]
+_Pairs = Annotated[list[tuple[StrictFloat, StrictFloat]], FailFast()]
+
+
+def _one_complaint(expected: str) -> WrapValidator:
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"expected {expected}") from None
+
+    return WrapValidator(validate)
 
 
 class _Request(BaseModel):
@@ -18,8 +48,8 @@ class Samples(_Request):
     """A block of received samples, answered by one `block`."""
 
     type: Literal["samples"] = "samples"
-    samples: list[Any] = Field(description="Numbers, or [re, im] pairs.")
-    reference: list[Any] | None = Field(
+    samples: Annotated[_Reals | _Pairs, _one_complaint("a list of numbers, or of [re, im] pairs")]
+    reference: Annotated[_Labels | _Reals | _Pairs | None, _one_complaint("a list of labels or of points")] = Field(
         None, description="The block's first sent symbols: integer labels (255 is unknown) or constellation points."
     )
 
@@ -136,3 +166,12 @@ StreamReply = Ready | BlockMessage | Durable | Error | Unsaved
 WatchMessage = SessionMessage | HistoryMessage | Update
 
 STREAM_REQUEST: TypeAdapter[Samples | Flush | Ack] = TypeAdapter(StreamRequest)
+
+_REPLIES = {model.model_fields["type"].default: model for model in (*get_args(StreamReply), *get_args(WatchMessage))}
+
+
+def read_reply(text: str | bytes) -> StreamReply | WatchMessage | None:
+    """A server's message, or None if its type is one that this client does not know."""
+    fields = from_json(text)
+    model = _REPLIES.get(fields.get("type"))
+    return None if model is None else model.model_validate(fields)

@@ -1,0 +1,67 @@
+"""A caller's samples and references, as arrays that a frame can carry."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from unsmear.constellation import UNKNOWN
+from unsmear.errors import UnsmearError
+from unsmear_client.protocol.frames import NUMBER_TYPES
+
+Chunk = ArrayLike | tuple[ArrayLike, ArrayLike | None]
+"""Samples, or samples and their reference."""
+
+Arrays = tuple[NDArray[Any], NDArray[Any] | None]
+
+_MAX_PIECE = 2**18  # samples: within the limit on a message, whatever their type
+_CARRIED = frozenset(NUMBER_TYPES.values())
+
+
+def as_arrays(samples: ArrayLike, reference: ArrayLike | None) -> Arrays:
+    """Arrays from which the service computes the same bits as `Equalizer.process` would from the originals."""
+    return _samples(_vector(samples, "samples")), None if reference is None else _reference(reference)
+
+
+def each_chunk(chunks: Iterable[Chunk]) -> Iterable[Chunk]:
+    """A bare array of samples is one chunk."""
+    return [chunks] if isinstance(chunks, np.ndarray) and chunks.ndim == 1 else chunks
+
+
+def pieces(chunk: Chunk, samples_per_symbol: int) -> Iterator[Arrays]:
+    """A chunk of any length as blocks that are within the limits."""
+    is_pair = isinstance(chunk, tuple) and len(chunk) == 2 and np.ndim(chunk[0]) > 0
+    samples, reference = as_arrays(*chunk) if is_pair else as_arrays(chunk, None)  # type: ignore[misc,arg-type]
+    symbols = _MAX_PIECE // samples_per_symbol
+    step = symbols * samples_per_symbol
+    if reference is not None and len(samples) > step and (len(reference) - 1) * samples_per_symbol >= len(samples):
+        raise UnsmearError(f"a reference of {len(reference)} symbols is too long for {len(samples)} samples")
+    while len(samples) > step:
+        yield samples[:step], None if reference is None else reference[:symbols]
+        samples, reference = samples[step:], None if reference is None else reference[symbols:]
+    yield samples, reference
+
+
+def _vector(values: ArrayLike, name: str) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.ndim != 1 or array.dtype.kind not in "biufc":
+        raise UnsmearError(f"{name} must be a one-dimensional array of numbers, not {array.dtype} of {array.shape}")
+    return np.ascontiguousarray(array)
+
+
+def _samples(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype in _CARRIED:
+        return array
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float32 if array.itemsize <= 2 else np.float64)
+
+
+def _reference(values: ArrayLike) -> NDArray[Any]:
+    array = _vector(values, "the reference")
+    if array.dtype == np.uint8 or array.dtype.kind in "fc":
+        return _samples(array)
+    if len(array) and not 0 <= array.min() <= array.max() <= UNKNOWN:
+        raise UnsmearError(
+            f"an integer reference holds labels from 0 up, not {array.min()} to {array.max()}: pass points as floats"
+        )
+    return array.astype(np.uint8)

@@ -1,0 +1,88 @@
+"""The ASGI application: guards, routes, pages and the shape of errors."""
+
+from http import HTTPStatus
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect
+
+from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
+from unsmear_client.protocol.rest import Health, Problem
+from unsmear_service import routes
+from unsmear_service.guards import Guards, refusal_response
+from unsmear_service.node import Node
+from unsmear_service.refusal import RefusalError, describe
+from unsmear_service.settings import ServerSettings, listed
+from unsmear_service.viewers import Viewers
+
+_STATIC = Path(__file__).with_name("static")
+_API_DOCS = Path(__file__).with_name("apidocs")
+_POLICY = "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"
+
+pages = APIRouter()
+
+
+def create_app(node: Node, settings: ServerSettings, token: str | None) -> FastAPI:
+    """The application for a node that is open."""
+    app = FastAPI(
+        title="unsmear",
+        version=version("unsmear"),
+        description="A streaming adaptive equalizer. The `stream` and `watch` sockets are in `/asyncapi.json`.",
+        docs_url=None,  # FastAPI's own pages run scripts from another site, which could read the token
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={RefusalError: _refuse, RequestValidationError: _refuse, ClientDisconnect: _refuse},
+    )
+    app.state.node = node
+    app.state.viewers = Viewers(node, settings.max_viewers)
+    app.include_router(routes.router)
+    app.include_router(pages)
+    app.mount("/static", StaticFiles(directory=_STATIC, follow_symlink=True))
+    app.mount("/docs", StaticFiles(directory=_API_DOCS, packages=[("fastapi_swagger", "resources")]))
+
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_MESSAGE_BYTES)
+    app.add_middleware(Guards, settings=settings, token=token)
+    if origins := listed(settings.allowed_origins):
+        app.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])
+    return app
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        faults = ({**fault, "loc": fault["loc"][1:] or fault["loc"]} for fault in error.errors())
+        error = RefusalError(HTTPStatus.UNPROCESSABLE_ENTITY, describe(faults))
+    if not isinstance(error, RefusalError):
+        error = RefusalError(HTTPStatus.BAD_REQUEST, "the request was cut short")
+    return refusal_response(error)
+
+
+@pages.get("/", include_in_schema=False)
+async def dashboard() -> Response:
+    return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": _POLICY})
+
+
+@pages.get("/docs", include_in_schema=False)
+async def api_docs() -> Response:
+    policy = f"{_POLICY}; style-src 'self' 'unsafe-inline'"
+    return FileResponse(_API_DOCS / "index.html", headers={"Content-Security-Policy": policy})
+
+
+@pages.get("/healthz", responses={503: {"model": Problem, "description": "The store cannot be reached."}})
+async def health(node: routes.ThisNode) -> Health:
+    """Needs no token. A node whose store is only full stays in service, so that sessions can be deleted."""
+    if node.store_fault is not None:
+        raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "the store cannot be reached")
+    return Health(status="unsaved" if any(session.keeper.fault for session in node.sessions.values()) else "ok")
+
+
+@pages.get("/metrics", response_class=PlainTextResponse)
+async def metrics() -> Response:
+    """This node's figures, for Prometheus."""
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

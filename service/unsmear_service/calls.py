@@ -1,0 +1,137 @@
+"""What can be asked of a session. Questions and answers are bytes, so that they can travel between nodes."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import Literal
+
+from pydantic import BaseModel
+
+from unsmear import Equalizer, Link
+from unsmear_client.protocol.messages import HistoryMessage, SessionMessage, Update
+from unsmear_client.protocol.rest import SessionInfo, SessionPatch
+from unsmear_service.encoding import to_brief_numbers
+from unsmear_service.engine import check_fit
+from unsmear_service.history import Cursor
+from unsmear_service.record import Change
+from unsmear_service.refusal import RefusalError, refusing_bad_input
+from unsmear_service.session import Session
+
+Action = Literal["describe", "patch", "reset", "delete", "state", "load", "view", "hand_over"]
+
+logger = logging.getLogger(__name__)
+
+
+class ViewQuestion(BaseModel):
+    cursor: Cursor | None
+    with_history: bool
+
+
+class View(BaseModel):
+    """The messages for a session's viewers, ready to send."""
+
+    cursor: Cursor
+    settings: str
+    """Changes whenever viewers need `session` again."""
+    session: str
+    history: str | None
+    """What comes before the points and events of `update`."""
+    update: str
+
+
+async def _describe(session: Session, _: bytes = b"") -> bytes:
+    return session.info().model_dump_json().encode()
+
+
+async def _patch(session: Session, body: bytes) -> bytes:
+    patch = SessionPatch.model_validate_json(body)
+
+    def change(info: SessionInfo) -> Change | None:
+        if patch.link is None:
+            return Change(mode=patch.mode) if patch.mode else None
+        if info.link is None:
+            raise RefusalError(HTTPStatus.CONFLICT, "this session has no link: its samples are pushed")
+        trial = Link(info.link)
+        with refusing_bad_input():
+            info.link.model_validate(dict(info.link) | patch.link)  # so that no stray key is taken for an argument
+            trial.update(**patch.link)
+        return Change(mode=patch.mode, link=trial.settings)
+
+    await session.change(change, patch.running)
+    return await _describe(session)
+
+
+async def _reset(session: Session, _: bytes) -> bytes:
+    await session.change(lambda _: Change(reset=True))
+    return await _describe(session)
+
+
+async def _delete(session: Session, _: bytes) -> bytes:
+    await session.delete()
+    logger.info("Deleted session %s", session.id)
+    return b""
+
+
+async def _state(session: Session, _: bytes) -> bytes:
+    async with session.turn:
+        return session.engine.equalizer.to_bytes()
+
+
+async def _load(session: Session, state: bytes) -> bytes:
+    with refusing_bad_input():
+        equalizer = await session.host.workers.run(lambda: Equalizer.from_bytes(state))
+        if session.engine.link is not None:
+            check_fit(equalizer.settings, session.engine.link.settings)
+    await session.host.workers.compile(equalizer)
+    await session.change(lambda _: Change(state=state))
+    return await _describe(session)
+
+
+async def _view(session: Session, body: bytes) -> bytes:
+    question = ViewQuestion.model_validate_json(body)
+    session.watched_at = time.monotonic()
+    session.bell.ring()
+    async with session.turn:
+        info, history = session.info(), session.engine.history
+        newest, end = session.engine.recent.newest(info.equalizer.modulation), history.end
+        cursor = question.cursor if question.cursor and question.cursor.edition == end.edition else end
+        points, events = history.after(cursor)
+        earlier = history.up_to(cursor) if question.with_history or cursor is end else None
+    update = Update.model_construct(
+        metrics=info.metrics,
+        start=newest.start,
+        decisions=newest.decisions.tolist(),
+        soft=to_brief_numbers(newest.soft),
+        reference=newest.reference.tolist(),
+        received=to_brief_numbers(newest.received),
+        points=points,
+        events=events,
+    )
+    view = View(
+        cursor=end,
+        settings=info.model_dump_json(exclude={"metrics", "samples"}),
+        session=SessionMessage(session=info).model_dump_json(),
+        history=earlier and HistoryMessage(points=earlier[0], events=earlier[1]).model_dump_json(),
+        update=update.model_dump_json(),
+    )
+    return view.model_dump_json().encode()
+
+
+async def _hand_over(session: Session, key: bytes) -> bytes:
+    """Let go, because a client wants to stream on another node."""
+    await session.vacate(key.decode() or None)
+    await session.release()
+    return b""
+
+
+ACTIONS: dict[str, Callable[[Session, bytes], Awaitable[bytes]]] = {
+    "describe": _describe,
+    "patch": _patch,
+    "reset": _reset,
+    "delete": _delete,
+    "state": _state,
+    "load": _load,
+    "view": _view,
+    "hand_over": _hand_over,
+}

@@ -1,0 +1,43 @@
+"""Arrays to and from the text messages."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unsmear.results import Block, Metrics
+from unsmear_client.protocol.frames import encode_block
+from unsmear_client.protocol.messages import BlockMessage
+
+
+def from_numbers(numbers: list[Any]) -> NDArray[Any]:
+    """Numbers or [re, im] pairs as an array. Integers stay integers, since in a reference they are labels."""
+    array = np.array(numbers)
+    return array.view(np.complex128)[:, 0] if array.ndim == 2 else array
+
+
+def to_numbers(array: NDArray[Any]) -> Any:
+    """Numbers, or [re, im] pairs."""
+    return (array.view(array.real.dtype).reshape(-1, 2) if array.dtype.kind == "c" else array).tolist()
+
+
+def to_brief_numbers(array: NDArray[Any]) -> Any:
+    """As `to_numbers`, but finite and with no more digits than a plot can show."""
+    wide = np.nan_to_num(array.astype(np.result_type(array, np.float64)), posinf=0, neginf=0).clip(-1e30, 1e30)
+    spread = max(np.ptp(wide.real), np.ptp(wide.imag)) if len(wide) else 0
+    return to_numbers(wide.round(4 - int(np.log10(spread))) if spread > 1e-30 else wide)
+
+
+def block_message(block: Block, metrics: Metrics, position: int, *, binary: bool) -> bytes | str:
+    """A block in the form that was asked for."""
+    if binary:
+        return encode_block(block, metrics, position)
+    message = BlockMessage.model_construct(
+        start=block.start,
+        decisions=block.decisions.tolist(),
+        soft=to_numbers(block.soft),
+        llrs=None if block.llrs is None else block.llrs.tolist(),
+        events=list(block.events),
+        metrics=metrics,
+    )
+    return message.model_dump_json()

@@ -1,0 +1,77 @@
+"""Who is let in. Every request and socket passes here before it reaches a route."""
+
+import base64
+import ipaddress
+import secrets
+import socket
+from http import HTTPStatus
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from unsmear_service import monitoring
+from unsmear_service.refusal import RefusalError
+from unsmear_service.settings import ServerSettings, listed
+
+_OPEN_PATHS = ("/", "/docs", "/healthz")
+_OPEN_FOLDERS = ("/static/", "/docs/")
+
+
+def refusal_response(refusal: RefusalError) -> JSONResponse:
+    monitoring.REFUSALS.labels(int(refusal.status)).inc()
+    advice: dict[int, dict[str, str]] = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+    return JSONResponse({"detail": refusal.message}, refusal.status, advice.get(refusal.status))
+
+
+class Guards:
+    """Checks Host against DNS rebinding, Origin against other sites' pages, and the token."""
+
+    def __init__(self, app: ASGIApp, settings: ServerSettings, token: str | None) -> None:
+        self._app, self._token = app, token
+        self._names = {"localhost", settings.host.lower(), *(_name(host) for host in listed(settings.allowed_hosts))}
+        if not settings.is_loopback:
+            self._names.add(socket.gethostname().lower())
+        self._origins = listed(settings.allowed_origins)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan" and (refusal := self._judge(scope)):
+            await refusal_response(refusal)(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+    def _judge(self, scope: Scope) -> RefusalError | None:
+        headers = Headers(scope=scope)
+        host, origin = headers.get("host", "localhost").lower(), headers.get("origin", "").lower()
+        if not self._is_ours(_name(host)):
+            return RefusalError(HTTPStatus.MISDIRECTED_REQUEST, "this Host is not allowed: see --allowed-hosts")
+        if origin and origin not in (f"http://{host}", f"https://{host}", *self._origins):
+            return RefusalError(HTTPStatus.FORBIDDEN, "this Origin is not allowed: see --allowed-origins")
+        is_open = scope["type"] == "http" and (scope["path"] in _OPEN_PATHS or scope["path"].startswith(_OPEN_FOLDERS))
+        if self._token is not None and not is_open and not _carries(self._token, headers, scope):
+            return RefusalError(HTTPStatus.UNAUTHORIZED, "the token is missing or wrong")
+        return None
+
+    def _is_ours(self, name: str) -> bool:
+        try:
+            ipaddress.ip_address(name)
+        except ValueError:
+            return name in self._names
+        return True  # only a name can be rebound
+
+
+def _name(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _carries(token: str, headers: Headers, scope: Scope) -> bool:
+    """A browser cannot set a socket's headers, so it offers the token as a subprotocol. A URL would be logged."""
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    as_subprotocol = b"bearer." + base64.urlsafe_b64encode(token.encode()).rstrip(b"=")
+    return (scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), token.encode())) or any(
+        secrets.compare_digest(offer.encode(), as_subprotocol) for offer in scope.get("subprotocols", ())
+    )

@@ -1,0 +1,121 @@
+"""A session's learning curves, bounded in size and fine where things happen quickly."""
+
+import math
+import secrets
+import time
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from unsmear.results import Event, Metrics
+from unsmear_client.protocol.messages import Point
+from unsmear_service.record import SavedHistory
+
+MAX_POINTS = 600
+MAX_EVENTS = 100
+
+_FIELDS = tuple(Point.model_fields)
+_FINEST_GAP = 4
+_GAP_GROWTH = 8  # each gap is this fraction of the symbols since the last event
+_LONGEST_PAUSE = 0.25  # seconds
+_CUTS_A_SECOND = 200  # a lock that flaps must not slow the stream
+
+
+class Cursor(NamedTuple):
+    """How much of a history a reader has."""
+
+    edition: str
+    symbols: int
+    events: int
+
+
+class History:
+    """Points at growing distances from the start and from each event, and a few each second between."""
+
+    def __init__(self, saved: SavedHistory) -> None:
+        points = np.frombuffer(saved.points, "<f8").reshape(-1, len(_FIELDS))
+        self._points = np.empty((MAX_POINTS, len(_FIELDS)), "<f8")
+        self._points[: len(points)] = points
+        self._count = len(points)
+        self._events = deque(saved.events, MAX_EVENTS)
+        self._events_seen = len(self._events)
+        self._origin = saved.origin
+        self._edition = secrets.token_hex(4)
+        self._due_symbol = self._newest + _FINEST_GAP
+        self._due_time = self._refill_time = 0.0
+        self._cuts_left = _CUTS_A_SECOND
+
+    def saved(self) -> SavedHistory:
+        points = self._points[: self._count].tobytes()
+        return SavedHistory(points=points, events=list(self._events), origin=self._origin)
+
+    def cut(self, symbols: int, available: int) -> int:
+        """How many of the `available` symbols to process before the next `note`, given `symbols` so far."""
+        wanted = max(self._due_symbol - symbols, _FINEST_GAP)
+        if wanted >= available or not self._cuts_left:
+            return available
+        self._cuts_left -= 1
+        return wanted
+
+    def refine(self, symbols: int) -> None:
+        """Take points densely again from here on."""
+        self._origin = self._due_symbol = symbols
+
+    def note(self, metrics: Metrics, events: tuple[Event, ...]) -> None:
+        """Take a point if one is due."""
+        if events:
+            self._events.extend(events)
+            self._events_seen += len(events)
+            self.refine(events[-1].symbol)
+        now = time.monotonic()
+        if (metrics.symbols < self._due_symbol and now < self._due_time) or metrics.symbols <= self._newest:
+            return
+        if self._count == MAX_POINTS:
+            self._thin()
+        self._points[self._count] = [getattr(metrics, name) for name in _FIELDS]  # None becomes NaN
+        self._count += 1
+        self._due_symbol = metrics.symbols + max(_FINEST_GAP, (metrics.symbols - self._origin) // _GAP_GROWTH)
+        self._due_time = now + _LONGEST_PAUSE
+        if now > self._refill_time:
+            self._cuts_left, self._refill_time = _CUTS_A_SECOND, now + 1
+
+    @property
+    def end(self) -> Cursor:
+        return Cursor(self._edition, self._newest, self._events_seen)
+
+    def up_to(self, cursor: Cursor) -> tuple[list[Point], list[Event]]:
+        """What a reader at `cursor` should have."""
+        points, events = self._split(cursor)
+        return self._as_points(0, points), list(self._events)[:events]
+
+    def after(self, cursor: Cursor) -> tuple[list[Point], list[Event]]:
+        """What a reader at `cursor` lacks."""
+        points, events = self._split(cursor)
+        return self._as_points(points, self._count), list(self._events)[events:]
+
+    @property
+    def _newest(self) -> int:
+        return int(self._points[self._count - 1, 0]) if self._count else 0
+
+    def _split(self, cursor: Cursor) -> tuple[int, int]:
+        points = np.searchsorted(self._points[: self._count, 0], cursor.symbols, "right")
+        return int(points), max(0, len(self._events) - (self._events_seen - cursor.events))
+
+    def _as_points(self, start: int, stop: int) -> list[Point]:
+        return [
+            Point.model_validate({name: None if math.isnan(x) else x for name, x in zip(_FIELDS, row, strict=True)})
+            for row in self._points[start:stop].tolist()
+        ]
+
+    def _thin(self) -> None:
+        """Drop the points that would leave the least gap, seen from the last event before them and from the end."""
+        symbols = self._points[:, 0]
+        origins = np.unique([0, self._origin, *(event.symbol for event in self._events)])
+        inner = np.arange(1, MAX_POINTS - 1, 2)  # never two neighbours
+        gap = symbols[inner + 1] - symbols[inner - 1]
+        age = symbols[inner] - origins[np.searchsorted(origins, symbols[inner], "right") - 1]
+        loss = gap / (age + 8 * _FINEST_GAP) + gap / (symbols[-1] - symbols[inner]) + 20 * gap / symbols[-1]
+        kept = np.delete(self._points, inner[np.argsort(loss)[: MAX_POINTS // 8]], axis=0)
+        self._count = len(kept)
+        self._points[: self._count] = kept

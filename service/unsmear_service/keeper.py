@@ -1,0 +1,55 @@
+"""A session's dealings with the store."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from unsmear_client.protocol.rest import SessionInfo
+from unsmear_service import monitoring
+from unsmear_service.record import Record
+from unsmear_service.refusal import moved
+from unsmear_service.stores.base import Entry, Store, StoreError
+
+logger = logging.getLogger(__name__)
+
+
+def entry_for(lease: str, record: Record, info: SessionInfo) -> Entry:
+    runs_alone = info.link is not None and record.running and not record.while_watched
+    return Entry(lease, info.model_dump_json().encode(), record.model_dump_json().encode(), runs_alone)
+
+
+class Keeper:
+    """Writes one session's record under its lease. Callers hold `lock`, which keeps the writes in order."""
+
+    def __init__(self, store: Store, session: str, lease: str, record: Record, on_fenced: Callable[[], None]) -> None:
+        self.record = record
+        """What is durable."""
+        self.lease = lease
+        self.fault: str | None = None
+        """Why the last write failed, if it did."""
+        self.lock = asyncio.Lock()
+        self._store, self._session, self._on_fenced = store, session, on_fenced
+
+    async def write(self, record: Record, info: SessionInfo) -> None:
+        started = time.perf_counter()
+        try:
+            is_ours = await self._store.save(self._session, entry_for(self.lease, record, info))
+        except StoreError as error:
+            if self.fault is None:
+                logger.error("Session %s is not being saved: %s", self._session, error)
+            self.fault = error.message
+            raise
+        self._check(is_ours)
+        if self.fault is not None:
+            logger.info("Session %s is being saved again", self._session)
+        self.record, self.fault = record, None
+        monitoring.SAVE_SECONDS.observe(time.perf_counter() - started)
+
+    async def delete(self) -> None:
+        self._check(await self._store.delete(self._session, self.lease))
+
+    def _check(self, is_ours: bool) -> None:
+        if not is_ours:
+            self._on_fenced()
+            raise moved()

@@ -1,0 +1,79 @@
+"""The newest symbols of a session, kept for its viewers at next to no cost to the stream."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unsmear.constellation import UNKNOWN, Labels, Modulation, points
+from unsmear.results import Block
+from unsmear.settings import MAX_TAPS
+
+SHOWN = 256
+_KEPT = SHOWN + MAX_TAPS  # a reference comes in up to a whole delay before its decision
+_MAX_ENTRIES = 64
+_MAX_HELD = 8192  # samples; the end of a longer block is copied, so that the rest can be freed
+
+
+class _Entry(NamedTuple):
+    samples: NDArray[Any]
+    reference: NDArray[Any] | None
+    reference_start: int
+    block: Block
+
+
+class Newest(NamedTuple):
+    """Up to `SHOWN` consecutive symbols, and as many samples."""
+
+    start: int
+    decisions: Labels
+    soft: NDArray[Any]
+    reference: Labels
+    received: NDArray[Any]
+
+
+class Recent:
+    """The last few blocks. They are only joined when a viewer asks."""
+
+    def __init__(self) -> None:
+        self._entries: deque[_Entry] = deque(maxlen=_MAX_ENTRIES)
+
+    def add(self, samples: NDArray[Any], reference: NDArray[Any] | None, reference_start: int, block: Block) -> None:
+        if len(block.soft) >= _KEPT:
+            self._entries.clear()
+        entry = _Entry(samples, reference, reference_start, block)
+        self._entries.append(entry if max(len(samples), len(block.soft)) <= _MAX_HELD else _end_of(entry))
+
+    def newest(self, modulation: Modulation) -> Newest:
+        entries = list(self._entries)
+        decisions = _last([entry.block.decisions for entry in entries])
+        start = entries[-1].block.start + len(entries[-1].block.soft) - len(decisions) if entries else 0
+        sent = np.full(len(decisions), UNKNOWN, np.uint8)
+        for _, reference, first, _ in entries:
+            if reference is not None:
+                shown = reference[max(start - first, 0) : max(start + len(sent) - first, 0)]
+                sent[max(first - start, 0) :][: len(shown)] = _as_labels(shown, modulation)
+        soft = _last([entry.block.soft for entry in entries])
+        return Newest(start, decisions, soft, sent, _last([entry.samples for entry in entries]))
+
+
+def _end_of(entry: _Entry) -> _Entry:
+    samples, reference, reference_start, block = entry
+    decisions, soft = block.decisions[-SHOWN:].copy(), block.soft[-SHOWN:].copy()
+    start = block.start + len(block.soft) - len(soft)
+    if reference is not None:
+        skipped = max(start - reference_start, 0)
+        reference, reference_start = reference[skipped:][:_KEPT].copy(), reference_start + skipped
+    return _Entry(samples[-SHOWN:].copy(), reference, reference_start, Block(start, decisions, soft))
+
+
+def _last(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    return np.concatenate([part[-SHOWN:] for part in parts])[-SHOWN:] if parts else np.empty(0, np.uint8)
+
+
+def _as_labels(reference: NDArray[Any], modulation: Modulation) -> NDArray[Any]:
+    if reference.dtype.kind in "iu":
+        return reference
+    labels: NDArray[Any] = abs(reference[:, None] - points(modulation)).argmin(axis=1)
+    return labels

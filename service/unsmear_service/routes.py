@@ -1,0 +1,132 @@
+"""The routes under /v1: thin handlers over the node."""
+
+import contextlib
+from http import HTTPStatus
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Query, Request, Response, WebSocket
+from fastapi.requests import HTTPConnection
+
+from unsmear.link.settings import LinkSettings
+from unsmear_client.protocol.rest import NewSession, Optimum, Problem, SessionInfo, SessionPatch
+from unsmear_service.node import Node
+from unsmear_service.owner import Owner
+from unsmear_service.refusal import RefusalError, refusing_bad_input
+from unsmear_service.streams import serve_stream
+
+DEMO = "demo"
+
+_BINARY = "application/octet-stream"
+_STATE: dict[str, Any] = {"content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}
+
+
+async def _node(connection: HTTPConnection) -> Node:
+    node: Node = connection.app.state.node
+    return node
+
+
+ThisNode = Annotated[Node, Depends(_node)]
+
+router = APIRouter(
+    prefix="/v1",
+    responses={
+        "4XX": {"model": Problem, "description": "Refused. Nothing has changed."},
+        503: {"model": Problem, "description": "The store has failed or the server is overloaded: try again."},
+    },
+)
+
+
+def _json(body: bytes) -> Response:
+    return Response(body, media_type="application/json")
+
+
+@router.post("/sessions", status_code=HTTPStatus.CREATED)
+async def create_session(node: ThisNode, response: Response, new: NewSession | None = None) -> SessionInfo:
+    """With a link the session runs by itself. Without one, a client pushes samples to its `stream` socket."""
+    info = await node.create(new or NewSession())
+    response.headers["Location"] = f"/v1/sessions/{info.id}"
+    return info
+
+
+@router.get("/sessions")
+async def list_sessions(node: ThisNode) -> list[SessionInfo]:
+    """Every session, oldest first."""
+    return await node.describe_all()
+
+
+@router.post("/demo", response_model=SessionInfo)
+async def open_demo(node: ThisNode) -> Response:
+    """The simulated link that all visitors share. It is made if need be, and runs while somebody watches."""
+    with contextlib.suppress(RefusalError):
+        return _json(await node.call(DEMO, "describe"))
+    try:
+        await node.create(NewSession(name="Demo", link=LinkSettings(snr_db=12), while_watched=True), DEMO)
+    except RefusalError:
+        if await node.store.lease(DEMO) is None:  # otherwise another visitor was quicker
+            raise
+    return _json(await node.call(DEMO, "describe"))
+
+
+@router.get("/sessions/{session_id}", response_model=SessionInfo)
+async def get_session(node: ThisNode, session_id: str) -> Response:
+    """The session's settings and metrics."""
+    return _json(await node.call(session_id, "describe"))
+
+
+@router.patch("/sessions/{session_id}", response_model=SessionInfo)
+async def change_session(node: ThisNode, session_id: str, patch: SessionPatch) -> Response:
+    """Set the mode, pause or start the link, or change it. The change is durable when this returns."""
+    with refusing_bad_input():
+        body = patch.model_dump_json().encode()
+    return _json(await node.call(session_id, "patch", body))
+
+
+@router.delete("/sessions/{session_id}", status_code=HTTPStatus.NO_CONTENT)
+async def delete_session(node: ThisNode, session_id: str) -> None:
+    """Remove the session and close its sockets."""
+    await node.delete(session_id)
+
+
+@router.post("/sessions/{session_id}/reset", response_model=SessionInfo)
+async def reset_session(node: ThisNode, session_id: str) -> Response:
+    """Start again: new weights, mode `auto`, indices from 0, and the link from its seed."""
+    return _json(await node.call(session_id, "reset"))
+
+
+@router.get("/sessions/{session_id}/state", response_class=Response, responses={200: _STATE})
+async def download_state(node: ThisNode, session_id: str) -> Response:
+    """The bytes of `Equalizer.to_bytes()`."""
+    state = await node.call(session_id, "state")
+    disposition = f'attachment; filename="{session_id}.unsmear"'
+    return Response(state, media_type=_BINARY, headers={"Content-Disposition": disposition})
+
+
+@router.put("/sessions/{session_id}/state", response_model=SessionInfo, openapi_extra={"requestBody": _STATE})
+async def upload_state(node: ThisNode, session_id: str, request: Request) -> Response:
+    """Put a saved equalizer, with its settings, in place of the session's."""
+    return _json(await node.call(session_id, "load", await request.body()))
+
+
+@router.get("/sessions/{session_id}/optimum")
+async def get_optimum(node: ThisNode, session_id: str) -> Optimum:
+    """The least BER that any receiver could reach on the session's link as it is now."""
+    link = SessionInfo.model_validate_json(await node.call(session_id, "describe")).link
+    return Optimum(ber=None if link is None else await node.workers.optimum_ber(link))
+
+
+@router.websocket("/sessions/{session_id}/stream")
+async def stream(
+    socket: WebSocket,
+    node: ThisNode,
+    session_id: str,
+    form: Annotated[Literal["text", "binary"], Query(alias="format")] = "text",
+    key: Annotated[str | None, Query(min_length=1, max_length=64)] = None,
+    received: Annotated[int | None, Query(ge=0, le=2**62)] = None,
+) -> None:
+    owner = Owner(binary=form == "binary" or key is not None, key=key, received=received if key else None)
+    await serve_stream(socket, node, session_id, owner)
+
+
+@router.websocket("/sessions/{session_id}/watch")
+async def watch(socket: WebSocket, session_id: str) -> None:
+    await socket.app.state.viewers.serve(socket, session_id)

@@ -1,0 +1,124 @@
+"""Runs the application on uvicorn, from binding the port to saving on the way out."""
+
+import asyncio
+import logging
+import os
+import re
+import secrets
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+import uvicorn
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
+
+from unsmear import Equalizer
+from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
+from unsmear_service.app import create_app
+from unsmear_service.node import Node
+from unsmear_service.settings import ServerSettings
+from unsmear_service.stores import store_at
+from unsmear_service.stores.base import Store, StoreError
+
+_GRACE_SECONDS = 1
+_SWITCH_SECONDS = 0.0005
+
+logger = logging.getLogger(__name__)
+
+
+def serve(settings: ServerSettings, announce: Callable[[str, str | None], None]) -> NoReturn:
+    """Serve until SIGTERM or SIGINT. `announce` gets the URL, and the token if it is the server's own."""
+    _set_up_logging(settings.log_level)
+    sys.setswitchinterval(_SWITCH_SECONDS)  # so that the compiler's thread holds up the event loop only briefly
+    config = uvicorn.Config(
+        "",
+        ws=_BoundedProtocol,
+        ws_max_size=MAX_MESSAGE_BYTES,
+        ws_per_message_deflate=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+        lifespan="off",
+        log_config=None,
+        server_header=False,
+    )
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    listener = socket.create_server((settings.host, settings.port), family=family, backlog=config.backlog)
+    loop = (config.get_loop_factory() or asyncio.new_event_loop)()
+    try:
+        loop.run_until_complete(_run(settings, config, listener, announce))
+    except StoreError as error:
+        raise OSError(error.message) from None
+    logging.shutdown()
+    os._exit(0)  # all is saved, and a thread may be minutes from the end of a block
+
+
+async def token_for(settings: ServerSettings, store: Store) -> str | None:
+    """The token that was given or, for a server that other machines can reach, the one that the store keeps."""
+    if settings.token is not None or settings.is_loopback:
+        return settings.token
+    return await store.token(secrets.token_urlsafe(24))
+
+
+async def _run(
+    settings: ServerSettings,
+    config: uvicorn.Config,
+    listener: socket.socket,
+    announce: Callable[[str, str | None], None],
+) -> None:
+    node = Node(store_at(settings.store), settings)
+    server = uvicorn.Server(config)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)  # uvicorn raises the signal again when it has stopped
+    await node.open()
+    token = await token_for(settings, node.store)
+    config.app = create_app(node, settings, token)
+    logger.info("Node %s keeps its sessions in %s", node.name, node.store)
+    announce(_url(listener), token if settings.token is None else None)
+    warming = asyncio.create_task(node.workers.compile(Equalizer()))
+    await server.serve([listener])
+    warming.cancel()
+    await node.close()
+    logger.info("Stopped")
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class _BoundedProtocol(WebSocketsSansIOProtocol):
+    """uvicorn's WebSockets, without the three ways in which a peer could make it hold memory for ever."""
+
+    def handle_ping(self) -> None:
+        if self.writable.is_set():
+            super().handle_ping()
+        else:
+            self.conn.data_to_send()  # drop the pong of a peer that does not read
+
+    def handle_cont(self, event: Frame) -> None:
+        if event.data or event.fin:  # empty fragments do not count towards the size limit
+            super().handle_cont(event)
+
+    def keepalive_timeout(self) -> None:
+        super().keepalive_timeout()
+        self.transport.abort()  # closing waits for the peer to read
+
+
+class _AccessFilter(logging.Filter):
+    """Keeps queries, where a careless client may put its token, and routine health checks out of the log."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = re.sub(r"\?\S*[^\s\"]", "", record.getMessage()), None
+        return not re.search(r' /healthz HTTP/[\d.]+" 200$', record.msg)
+
+
+def _set_up_logging(level: str) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s")
+    logging.getLogger("unsmear_service").setLevel(level.upper())
+    # At the level debug, uvicorn would log each socket's headers, the token among them.
+    logging.getLogger("uvicorn.error").setLevel(max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()]))
+    logging.getLogger("uvicorn.access").setLevel(level.upper())
+    logging.getLogger("uvicorn.access").addFilter(_AccessFilter())

@@ -1,0 +1,71 @@
+"""Runs a session's link at its symbol rate."""
+
+import asyncio
+import math
+import time
+
+from unsmear_service.encoding import block_message
+from unsmear_service.refusal import RefusalError
+from unsmear_service.session import Session
+
+RESUME_SECONDS = 60
+"""How long a link waits for the client of a broken stream."""
+
+_TICK_SECONDS = 0.025
+_TICKS_A_SECOND = 2000  # for a whole node
+_BLOCK_SECONDS = 0.004
+_MIN_BLOCK, _MAX_TEXT_BLOCK, _MAX_BLOCK = 256, 4096, 131_072
+_WATCHED_SECONDS = 1.0
+
+
+async def run_link(session: Session) -> None:
+    """Send for as long as the session is in memory."""
+    owed, last = 0.0, time.monotonic()
+    while True:
+        if not _may_send(session):
+            await _wait_to_send(session)
+            owed, last = 0.0, time.monotonic()
+        await session.bell.until(lambda: session.owner is None or session.owner.has_room)
+
+        assert session.engine.link is not None
+        rate = session.engine.link.settings.symbol_rate
+        tick = max(_TICK_SECONDS, len(session.host.sessions) / _TICKS_A_SECOND)
+        now = session.used_at = time.monotonic()
+        # A link that has fallen behind does not catch up in a rush.
+        owed = math.inf if rate is None else min(owed + (now - last) * rate, 1 + 4 * tick * rate)
+        last = now
+        if owed >= 1:
+            try:
+                owed -= await _send(session, owed)
+            except RefusalError:  # the compiler is overloaded
+                owed = 0
+        await asyncio.sleep(0 if owed >= 1 else tick)
+
+
+def _may_send(session: Session) -> bool:
+    record = session.keeper.record
+    is_wanted = session.owner is not None or time.monotonic() < session.watched_at + _WATCHED_SECONDS
+    return record.running and (is_wanted or not record.while_watched) and not session.is_broken
+
+
+async def _wait_to_send(session: Session) -> None:
+    while not _may_send(session):
+        await session.bell.until(lambda: _may_send(session) or session.is_broken)
+        patience = session.broken_at + RESUME_SECONDS - time.monotonic()
+        if not await session.bell.until(lambda: not session.is_broken, patience):
+            await session.abandon_stream()
+
+
+async def _send(session: Session, owed: float) -> int:
+    async with session.turn:
+        if not _may_send(session):
+            return 0
+        engine, owner, start = session.engine, session.owner, session.engine.position
+        largest = _MAX_BLOCK if owner is None or owner.binary else _MAX_TEXT_BLOCK
+        count = int(min(owed, largest, max(_MIN_BLOCK, _BLOCK_SECONDS / max(session.seconds_per_sample, 1e-12))))
+        if owner is not None and start < owner.received:
+            count = min(count, owner.received - start)  # a replay of what the client has, which is not sent again
+        block = await session.compute(lambda: engine.simulate(count), count)
+        if owner is not None and engine.position > owner.received:
+            owner.deliver(block_message(block, engine.metrics, engine.position, binary=owner.binary), engine.position)
+        return engine.position - start

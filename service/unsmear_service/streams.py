@@ -1,0 +1,122 @@
+"""The stream socket: one owner, and every decision."""
+
+import asyncio
+import time
+from http import HTTPStatus
+
+from starlette.websockets import WebSocket, WebSocketState
+
+from unsmear.errors import UnsmearError
+from unsmear_client.protocol.closing import CloseCode
+from unsmear_client.protocol.frames import Push, check_block_length, decode_push
+from unsmear_client.protocol.limits import MAX_IN_FLIGHT, MAX_TEXT_BYTES
+from unsmear_client.protocol.messages import STREAM_REQUEST, Ack, Error, Flush, Ready
+from unsmear_service import monitoring
+from unsmear_service.encoding import block_message, from_numbers
+from unsmear_service.node import Node
+from unsmear_service.owner import Owner
+from unsmear_service.refusal import RefusalError, cause
+from unsmear_service.session import Session
+from unsmear_service.sockets import accept, closing_on_refusal, send
+from unsmear_service.waiting import first_to_end
+
+_TURN_SECONDS = 0.001
+
+
+async def serve_stream(socket: WebSocket, node: Node, session_id: str, owner: Owner) -> None:
+    async with closing_on_refusal(socket):
+        session = await node.attach(session_id, owner)
+        stream = _Stream(socket, session, owner)
+        try:
+            with monitoring.STREAMS.track_inprogress():
+                await stream.run()
+        finally:
+            await session.detach(owner, finished=stream.finished)
+
+
+class _Stream:
+    def __init__(self, socket: WebSocket, session: Session, owner: Owner) -> None:
+        self.finished = False
+        """Whether the client has said goodbye, and so will not resume."""
+        self._socket, self._session, self._owner = socket, session, owner
+        self._has_refused = False
+
+    async def run(self) -> None:
+        await accept(self._socket)
+        if self._owner.binary:
+            await send(self._socket, Ready(position=self._owner.start, session=self._session.info()).model_dump_json())
+        await first_to_end(self._read(), self._write(), self._await_dismissal())
+
+    async def _await_dismissal(self) -> None:
+        await self._owner.bell.until(lambda: self._owner.dismissal)
+        assert self._owner.dismissal is not None
+        raise self._owner.dismissal
+
+    async def _write(self) -> None:
+        """Send what does not answer a message: a link's blocks, and news from the store."""
+        owner = self._owner
+        while await owner.bell.until(lambda: owner.outbox or owner.notice):
+            if owner.notice is not None:
+                notice, owner.notice = owner.notice, None
+                await send(self._socket, notice.model_dump_json())
+            if owner.outbox:
+                await send(self._socket, owner.outbox.popleft())
+                self._session.bell.ring()
+
+    async def _read(self) -> None:
+        yield_at = 0.0
+        while (message := await self._socket.receive())["type"] != "websocket.disconnect":
+            if self._socket.application_state != WebSocketState.CONNECTED:
+                continue  # the answer could not be sent: only the close code is still of interest
+            try:
+                frame = message.get("bytes")
+                reply = await (self._on_text(message["text"]) if frame is None else self._on_frame(frame))
+            except ValueError as error:
+                monitoring.BAD_MESSAGES.inc()
+                self._has_refused = True
+                reply = Error(message=cause(error)).model_dump_json()
+            if reply is not None:
+                await send(self._socket, reply)
+            if time.perf_counter() > yield_at:  # neither receive nor send yields while it can go on
+                await asyncio.sleep(0)
+                yield_at = time.perf_counter() + _TURN_SECONDS
+        self.finished = message["code"] == CloseCode.NORMAL
+
+    async def _on_frame(self, frame: bytes) -> bytes | str | None:
+        push = decode_push(frame)
+        if self._owner.key is not None:
+            self._session.acknowledge(self._owner, push.received)
+            expected = self._session.engine.position
+            if push.position > expected and self._has_refused:
+                return None  # it was sent before the client knew of the refusal
+            if push.position != expected and self._session.engine.link is None:
+                raise RefusalError(HTTPStatus.BAD_REQUEST, f"expected position {expected}, not {push.position}")
+            if self._owner.is_overdue:
+                raise RefusalError(HTTPStatus.BAD_REQUEST, f"more than {MAX_IN_FLIGHT} blocks are unacknowledged")
+        return await self._answer(push, binary=True)
+
+    async def _on_text(self, text: str) -> bytes | str | None:
+        if len(text) > MAX_TEXT_BYTES:
+            raise UnsmearError(f"a text message holds at most {MAX_TEXT_BYTES} bytes: send smaller blocks")
+        request = STREAM_REQUEST.validate_json(text)
+        if isinstance(request, Ack):
+            self._session.acknowledge(self._owner, request.position)
+            if request.save:
+                self._session.save_soon()
+            return None
+        if self._owner.key is not None:
+            raise UnsmearError("a resumable stream takes its samples in binary frames")
+        if isinstance(request, Flush):
+            return await self._answer(Push(None), binary=False)
+        check_block_length(len(request.samples))
+        reference = from_numbers(request.reference) if request.reference else None
+        return await self._answer(Push(from_numbers(request.samples), reference), binary=False)
+
+    async def _answer(self, push: Push, *, binary: bool) -> bytes | str:
+        if self._session.engine.link is not None:
+            raise UnsmearError("this session's samples come from its link")
+        block = await self._session.push(self._owner, push.samples, push.reference)
+        engine = self._session.engine
+        self._owner.sent(engine.position)
+        self._has_refused = False
+        return block_message(block, engine.metrics, engine.position, binary=binary)

@@ -1,0 +1,92 @@
+"""Work that would stall the event loop: large blocks, and compiling kernels."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from http import HTTPStatus
+from typing import TypeVar
+
+from unsmear import Equalizer, Link
+from unsmear.link.settings import LinkSettings
+from unsmear_service.refusal import RefusalError
+
+MAX_COMPILATIONS = 16
+"""Kinds of equalizer that may be waiting for the compiler at once."""
+
+MAX_OPTIMA = 32
+
+_MAX_REMEMBERED = 4096
+_NOTICEABLE_SECONDS = 1.0
+
+Result = TypeVar("Result")
+logger = logging.getLogger(__name__)
+
+
+class Workers:
+    """The threads of one node."""
+
+    def __init__(self) -> None:
+        # More threads than cores, so that a few very long blocks cannot make short ones queue.
+        self._blocks = ThreadPoolExecutor(8 + 2 * (os.cpu_count() or 1), "block")
+        self._compiler = ThreadPoolExecutor(MAX_COMPILATIONS, "compile")
+        self._analyst = ThreadPoolExecutor(1, "optimum")
+        self._optima_waiting = 0
+        self._compiling: dict[str, asyncio.Future[None]] = {}
+        self._compiled: set[str] = set()
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        """Run `work` in a thread."""
+        return await _to_completion(self._blocks, work)
+
+    async def compile(self, equalizer: Equalizer, *, with_link: bool = False) -> None:
+        """See that this equalizer's kernel is loaded. Requests for the same settings share one job."""
+        kind = f"{equalizer.settings.model_dump_json(exclude={'seed'})}{with_link}"
+        if kind in self._compiled:
+            return
+        if kind not in self._compiling:
+            if len(self._compiling) >= MAX_COMPILATIONS:
+                raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "too many kernels are being compiled: try again")
+            self._compiling[kind] = asyncio.create_task(self._compile(kind, Equalizer(equalizer.settings), with_link))
+        await asyncio.shield(self._compiling[kind])
+
+    async def optimum_ber(self, link: LinkSettings) -> float | None:
+        """The yardstick for a link. It is simulated, so one is worked out at a time."""
+        if self._optima_waiting >= MAX_OPTIMA:
+            raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "too many optima are being worked out: try again")
+        self._optima_waiting += 1
+        try:
+            return await _to_completion(self._analyst, lambda: _optimum_ber(link))
+        finally:
+            self._optima_waiting -= 1
+
+    async def _compile(self, kind: str, twin: Equalizer, with_link: bool) -> None:
+        loop = asyncio.get_running_loop()
+        notice = f"Compiling the {twin.settings.structure} kernel for {twin.settings.rule}. It is kept for next time."
+        reminder = loop.call_later(_NOTICEABLE_SECONDS, logger.info, notice)
+        try:
+            await loop.run_in_executor(self._compiler, twin.compile)
+            if with_link:
+                await loop.run_in_executor(self._compiler, Link().generate, 0)
+        finally:
+            reminder.cancel()
+            del self._compiling[kind]
+        if len(self._compiled) >= _MAX_REMEMBERED:
+            self._compiled.clear()
+        self._compiled.add(kind)
+
+
+def _optimum_ber(link: LinkSettings) -> float | None:
+    from unsmear.analysis.bounds import optimum_ber  # late: it loads scipy
+
+    return optimum_ber(link)
+
+
+async def _to_completion(executor: Executor, work: Callable[[], Result]) -> Result:
+    future = asyncio.get_running_loop().run_in_executor(executor, work)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await asyncio.wait([future])  # a thread cannot be stopped, and the caller's lock must outlast it
+        raise
