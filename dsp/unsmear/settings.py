@@ -1,10 +1,12 @@
 """The equalizer's settings: one model for Python keywords, REST bodies, options and saved state."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from unsmear.constellation import Modulation
+from unsmear.constellation import BITS_PER_SYMBOL, Modulation, is_complex
 
 Structure = Literal["mlp", "linear", "volterra", "sequence"]
 Rule = Literal["aecbp", "zncbp", "ncbp", "bp", "cil", "coil", "lms", "nlms", "rls", "cma"]
@@ -20,6 +22,34 @@ RULES: dict[Structure, tuple[Rule, ...]] = {
 MAX_TAPS = 512
 MAX_FEEDBACK_TAPS = 128
 MAX_HIDDEN = 256
+MAX_TRELLIS_BITS = 12  # 4,096 branches
+
+RULE_CONSTANTS: dict[str, tuple[Rule, ...]] = {
+    "noise_variance": ("ncbp",),
+    "momentum": ("bp",),
+    "multiplier_step": ("aecbp", "zncbp", "ncbp"),
+    "multiplier_gain": ("aecbp", "zncbp", "ncbp"),
+    "floor_step": ("aecbp",),
+    "floor_decay": ("aecbp",),
+    "target_error": ("coil",),
+}
+
+
+def _as_pairs(values: Any) -> Any:
+    """JSON has no complex numbers, so they are [re, im] pairs, as in samples."""
+    if not isinstance(values, list | tuple | np.ndarray):
+        return values
+    return [(value.real, value.imag) if isinstance(value, complex | np.complex64) else value for value in values]
+
+
+Coefficients = Annotated[
+    tuple[float | tuple[float, float], ...], BeforeValidator(_as_pairs), Field(max_length=MAX_TAPS)
+]
+
+
+def as_complex(coefficients: Coefficients) -> NDArray[np.complex128]:
+    """The coefficients as an array."""
+    return np.array([complex(*value) if isinstance(value, tuple) else value for value in coefficients], complex)
 
 
 class EqualizerSettings(BaseModel):
@@ -50,14 +80,74 @@ class EqualizerSettings(BaseModel):
     carrier_frequency: float | None = Field(None, description="Carrier in hertz, to mix down from.")
     rolloff: float = Field(0.5, gt=0, le=1, description="With symbol_rate: the matched filter's excess bandwidth.")
 
+    complex_samples: bool | None = Field(None, description="Whether samples are complex; by default, as they come.")
+    initial_taps: Coefficients | None = Field(None, description="Forward taps to start from, as `taps` gives them.")
+    initial_feedback_taps: Coefficients | None = Field(None, description="Feedback taps to start from.")
+
+    tracking_step: float | None = Field(None, ge=0, le=10, description="The base step once training is over.")
+    least_squares: bool | None = Field(
+        None, description="Train the linear path by least squares. On, unless you name lms, nlms or cma."
+    )
+    hidden_taps: int | None = Field(None, ge=1, le=MAX_TAPS, description="Samples that the hidden layer sees.")
+    lag: int | None = Field(None, ge=0, le=7, description="Symbols by which each update is applied late, for speed.")
     noise_variance: float | None = Field(None, ge=0, le=100, description="For ncbp: the noise variance.")
     momentum: float | None = Field(None, ge=0, lt=1, description="For bp: the share of each update that is repeated.")
+    multiplier_step: float | None = Field(None, gt=0, le=1, description="For aecbp, zncbp and ncbp: μ_λ.")
+    multiplier_gain: float | None = Field(None, ge=0, le=1e4, description="For aecbp, zncbp and ncbp: γ.")
+    floor_step: float | None = Field(None, ge=0, le=1e-2, description="For aecbp: μ_ζ.")
+    floor_decay: float | None = Field(None, ge=0, le=1, description="For aecbp: ρ.")
+    target_error: float | None = Field(None, ge=0, le=10, description="For coil: smaller squared errors are skipped.")
+    forgetting: float | None = Field(None, ge=0.9, le=1, description="For least squares: the forgetting factor.")
 
     @model_validator(mode="after")
     def _check_rule(self) -> Self:
         suitable = RULES[self.structure]
-        if self.rule is not None and self.rule not in suitable:
-            raise ValueError(f"rule {self.rule} does not suit structure {self.structure}: use {', '.join(suitable)}")
+        rule = self.rule or suitable[0]
+        if rule not in suitable:
+            raise ValueError(f"rule {rule} does not suit structure {self.structure}: use {', '.join(suitable)}")
+        if rule == "ncbp" and self.noise_variance is None:
+            raise ValueError("rule ncbp needs noise_variance: give it, or use aecbp or zncbp, which need none")
+        for name, rules in RULE_CONSTANTS.items():
+            if getattr(self, name) is not None and rule not in rules:
+                raise ValueError(f"{name} is a constant of rule {' or '.join(rules)}, not of {rule}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_structure(self) -> Self:
+        if self.structure != "mlp" and (self.hidden or self.hidden_taps):
+            raise ValueError(f"structure {self.structure} has no hidden layer: leave out hidden, or use mlp")
+        if self.preset and self.structure not in ("mlp", "linear"):
+            raise ValueError(f"the paper has no structure {self.structure}: use mlp or linear")
+        if self.preset and self.rule == "cma":
+            raise ValueError("the paper's preset has no blind mode: leave out the preset to use cma")
+        if self.complex_samples is False and is_complex(self.modulation):
+            raise ValueError(f"{self.modulation} needs complex samples")
+        if self.structure == "sequence":
+            most = MAX_TRELLIS_BITS // BITS_PER_SYMBOL[self.modulation] - 1
+            if (self.feedback_taps or 0) > most:
+                raise ValueError(f"for {self.modulation}, the trellis holds at most {most} feedback_taps")
+        return self
+
+    @model_validator(mode="after")
+    def _check_window(self) -> Self:
+        taps = self.taps or len(self.initial_taps or ()) or MAX_TAPS
+        if self.delay is not None and self.delay * self.samples_per_symbol >= taps:
+            raise ValueError(f"a delay of {self.delay} symbols puts the symbol outside a window of {taps} taps")
+        for name, size in (("initial_taps", self.taps), ("initial_feedback_taps", self.feedback_taps)):
+            given = getattr(self, name)
+            if given is not None and size not in (None, len(given)):
+                raise ValueError(f"{name} has {len(given)} values for {size} taps")
+        if self.initial_feedback_taps is not None:
+            if self.initial_taps is None or len(self.initial_feedback_taps) > MAX_FEEDBACK_TAPS:
+                raise ValueError(
+                    f"initial_feedback_taps needs initial_taps, and has at most {MAX_FEEDBACK_TAPS} values"
+                )
+            if self.structure == "sequence":
+                raise ValueError("structure sequence learns its own feedback: leave out initial_feedback_taps")
+        if self.initial_taps is not None and not 1e-30 < np.abs(as_complex(self.initial_taps)).sum() < 1e30:
+            raise ValueError("initial_taps must not be all zero or huge")
+        if self.initial_taps is not None and self.preset and self.structure == "mlp":
+            raise ValueError("the paper's network has no linear path to take initial_taps")
         return self
 
     def replace(self, **changes: Any) -> Self:

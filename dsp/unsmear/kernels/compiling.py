@@ -15,6 +15,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 f32 = cast(type[float], np.float32)
 """Wrap constants in this: numba widens a float32 that meets a Python float."""
 
+unsigned = cast(type[int], np.uint64)
+"""Wrap an index into a NumPy array in this: the check for a negative one would keep its loop from vectorising."""
+
 # numba's cache looks only at the kernel's own file, so after an edit to another it would run the old code.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 _SOURCE_HASH = hashlib.sha256(_SOURCES).hexdigest()[:12]

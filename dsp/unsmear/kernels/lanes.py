@@ -1,7 +1,7 @@
-"""A vector of 16 float32 for compiled code. LLVM splits it where the processor's registers are narrower.
+"""A vector of 16 floats for compiled code. LLVM splits it where the processor's registers are narrower.
 
-Every operation is exactly rounded and sums have a fixed order, so all processors give the same bits. Each function
-also takes plain numbers, which it treats as float32, and spreads a number that meets a vector over all lanes.
+Every operation is exactly rounded and sums have a fixed order, so all processors give the same bits. The functions
+also take plain numbers: one that meets a vector is spread over its lanes, and numbers alone count as float32.
 """
 
 import operator
@@ -19,21 +19,19 @@ LANES = 16
 Lanes: TypeAlias = Any
 """A vector or a number: the type exists only in compiled code."""
 
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
-    pass
-
-
-_lanes = _LanesType("lanes")
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"lanes({dtype})")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: _LanesType) -> None:
-        super().__init__(manager, lanes, _VECTOR)
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
 
 
 def padded(count: int) -> int:
@@ -46,40 +44,53 @@ def _pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
 
 
 def _spread(builder: Any, number: Any) -> Any:
-    return _pick(builder, builder.insert_element(_VECTOR(ir.Undefined), number, _INDEX(0)), [0] * LANES)
+    empty = ir.VectorType(number.type, LANES)(ir.Undefined)
+    return _pick(builder, builder.insert_element(empty, number, _INDEX(0)), [0] * LANES)
 
 
 def _lanewise(key: Callable[..., Any], emit: Callable[..., Any], *, numbers_too: bool = True) -> None:
     """Compile calls of `key` into `emit(builder, *operands)`."""
 
     def result(*operands: Any) -> Any:
-        if not all(operand == _lanes or isinstance(operand, types.Integer | types.Float) for operand in operands):
-            return None
-        return _lanes if _lanes in operands else types.float32 if numbers_too else None
+        vectors = {operand for operand in operands if not isinstance(operand, types.Integer | types.Float)}
+        if not vectors:
+            return types.float32 if numbers_too else None
+        vector = vectors.pop()
+        return vector if isinstance(vector, _LanesType) and not vectors else None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        dtype = getattr(signature.return_type, "dtype", signature.return_type)
         operands = []
         for value, kind in zip(arguments, signature.args, strict=True):
-            if kind != _lanes:
-                value = context.cast(builder, value, kind, types.float32)
-                value = _spread(builder, value) if signature.return_type == _lanes else value
+            if not isinstance(kind, _LanesType):
+                value = context.cast(builder, value, kind, dtype)
+                value = value if dtype == signature.return_type else _spread(builder, value)
             operands.append(value)
         return emit(builder, *operands)
 
-    typers = {1: lambda a: result(a), 2: lambda a, b: result(a, b), 3: lambda a, b, c: result(a, b, c)}
-    typers[4] = lambda a, b, c, d: result(a, b, c, d)
+    # numba wants a typing function with the exact number of parameters.
+    typers: list[Callable[..., Any]] = [
+        lambda a: result(a),
+        lambda a, b: result(a, b),
+        lambda a, b, c: result(a, b, c),
+        lambda a, b, c, d: result(a, b, c, d),
+    ]
     count = emit.__code__.co_argcount - 1
-    type_callable(key)(lambda _: typers[count])
-    patterns = [[types.Any] * count] if numbers_too else [[_lanes], [_lanes, types.Number], [types.Any, _lanes]]
-    for pattern in patterns:
+    type_callable(key)(lambda _: typers[count - 1])
+    with_a_vector = [[_LanesType], [_LanesType, types.Number], [types.Any, _LanesType]]
+    for pattern in [[types.Any] * count] if numbers_too else with_a_vector:
         lower_builtin(key, *pattern)(generate)
 
 
 def _llvm(builder: Any, name: str, *operands: Any) -> Any:
     kind = operands[0].type
-    suffix = f"v{LANES}f32" if kind == _VECTOR else "f32"
+    suffix = f"v{LANES}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
     declaration = ir.FunctionType(kind, [kind] * len(operands))
     return builder.call(cgutils.get_or_insert_function(builder.module, declaration, f"llvm.{name}.{suffix}"), operands)
+
+
+def _lesser(builder: Any, a: Any, limit: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, limit), a, limit)
 
 
 def fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
@@ -107,15 +118,20 @@ def nearest(a: Lanes) -> Lanes:
     return float(round(a))
 
 
+def floor(a: Lanes) -> Lanes:
+    return a // 1
+
+
 def square_root(a: Lanes) -> Lanes:
     return a**0.5
 
 
 _lanewise(fma, lambda builder, a, b, c: _llvm(builder, "fma", a, b, c))
 _lanewise(where_less, lambda builder, a, b, then, other: builder.select(builder.fcmp_ordered("<", a, b), then, other))
-_lanewise(at_most, lambda builder, a, limit: builder.select(builder.fcmp_ordered("<", a, limit), a, limit))
+_lanewise(at_most, _lesser)
 _lanewise(at_least, lambda builder, a, limit: builder.select(builder.fcmp_ordered(">", a, limit), a, limit))
 _lanewise(nearest, lambda builder, a: _llvm(builder, "rint", a))
+_lanewise(floor, lambda builder, a: _llvm(builder, "floor", a))
 _lanewise(square_root, lambda builder, a: _llvm(builder, "sqrt", a))
 _lanewise(abs, lambda builder, a: _llvm(builder, "fabs", a), numbers_too=False)
 _lanewise(operator.neg, lambda builder, a: builder.fneg(a), numbers_too=False)
@@ -129,10 +145,9 @@ for _name, _emit in {
     _lanewise(getattr(operator, f"i{_name}"), _emit, numbers_too=False)
 
 
-@intrinsic
-def spread(_: Any, number: Any) -> Any:
-    """A vector with `number` in every lane."""
-    return _lanes(types.float32), lambda context, builder, signature, arguments: _spread(builder, arguments[0])
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vector = context.get_value_type(_LanesType(signature.args[0].dtype))
+    return builder.bitcast(element(context, builder, signature, arguments), vector.as_pointer())
 
 
 @intrinsic
@@ -140,10 +155,9 @@ def load(_: Any, floats: Any, index: Any) -> Any:
     """`floats[index : index + LANES]`, unchecked."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = builder.bitcast(element(context, builder, signature, arguments), _VECTOR.as_pointer())
-        return tagged(builder.load(address, align=4), "element")
+        return tagged(builder.load(_address(context, builder, signature, arguments), align=4), "element")
 
-    return (_lanes(floats, index), generate) if floats.dtype == types.float32 else None
+    return _LanesType(floats.dtype)(floats, types.intp), generate
 
 
 @intrinsic
@@ -151,34 +165,63 @@ def store(_: Any, floats: Any, index: Any, vector: Any) -> Any:
     """`floats[index : index + LANES] = vector`, unchecked."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(element(context, builder, signature, arguments), _VECTOR.as_pointer())
-        tagged(builder.store(arguments[2], address, align=4), "element")
+        tagged(builder.store(arguments[2], _address(context, builder, signature, arguments), align=4), "element")
 
-    return (types.void(floats, index, _lanes), generate) if floats.dtype == types.float32 else None
+    return types.void(floats, types.intp, _LanesType(floats.dtype)), generate
 
 
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes, folded in halves."""
+def spread(_: Any, number: Any) -> Any:
+    """A float32 vector with `number` in every lane."""
+    return _LanesType(types.float32)(types.float32), lambda _, builder, __, arguments: _spread(builder, arguments[0])
+
+
+@intrinsic
+def narrow(_: Any, doubles: Any) -> Any:
+    """A float64 vector rounded to float32."""
+    floats = ir.VectorType(ir.FloatType(), LANES)
+    return _LanesType(types.float32)(doubles), lambda _, builder, __, arguments: builder.fptrunc(arguments[0], floats)
+
+
+@intrinsic
+def swap_rails(_: Any, vector: Any) -> Any:
+    """Each pair of lanes exchanged: I for Q, where complex numbers lie interleaved."""
+    partners = [lane ^ 1 for lane in range(LANES)]
+    return vector(vector), lambda _, builder, __, arguments: _pick(builder, arguments[0], partners)
+
+
+@intrinsic
+def permute(_: Any, vector: Any, lanes: Any, index: Any) -> Any:
+    """`vector[lanes[index : index + LANES]]`, for an int32 array of lane numbers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        folded = arguments[0]
-        while (half := folded.type.count // 2) > 0:
-            low, high = list(range(half)), list(range(half, 2 * half))
-            folded = builder.fadd(_pick(builder, folded, low), _pick(builder, folded, high))
-        return builder.extract_element(folded, _INDEX(0))
+        picked, first = arguments[0], builder.gep(arguments[1], [arguments[2]])
+        numbers = builder.load(builder.bitcast(first, ir.VectorType(_INDEX, LANES).as_pointer()), align=4)
+        for lane in map(_INDEX, range(LANES)):  # LLVM makes one instruction of this
+            value = builder.extract_element(arguments[0], builder.extract_element(numbers, lane))
+            picked = builder.insert_element(picked, value, lane)
+        return picked
 
-    return types.float32(_lanes), generate
+    return vector(vector, lanes, types.intp), generate
 
 
-def shuffle(lanes: list[int]) -> Any:
-    """A function of two vectors that picks these lanes, the second vector's being numbered from `LANES`."""
-
+def _folding(combine: Callable[..., Any]) -> Any:
     @intrinsic
-    def pick(_: Any, first: Any, second: Any) -> Any:
+    def fold(_: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.shuffle_vector(*arguments, ir.VectorType(_INDEX, LANES)(lanes))
+            folded = arguments[0]
+            while (half := folded.type.count // 2) > 0:
+                low, high = list(range(half)), list(range(half, 2 * half))
+                folded = combine(builder, _pick(builder, folded, low), _pick(builder, folded, high))
+            return builder.extract_element(folded, _INDEX(0))
 
-        return _lanes(_lanes, _lanes), generate
+        return vector.dtype(vector), generate
 
-    return pick
+    return fold
+
+
+total = _folding(lambda builder, a, b: builder.fadd(a, b))
+"""The sum of a vector's lanes."""
+
+lowest = _folding(_lesser)
+"""The least of a vector's lanes."""

@@ -1,0 +1,58 @@
+"""Checks on what callers pass, made before anything changes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from unsmear.constellation import UNKNOWN, Labels, Modulation, points
+from unsmear.errors import UnsmearError
+
+_POINT_TOLERANCE = 0.02
+
+
+def _as_vector(values: ArrayLike, name: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise UnsmearError(f"{name} must be one flat sequence of numbers") from error
+    if array.ndim > 1:
+        raise UnsmearError(f"{name} must be one-dimensional, not of shape {array.shape}")
+    if array.dtype.kind not in "biufc":
+        raise UnsmearError(f"{name} must be numbers, not of type {array.dtype}")
+    return array if array.ndim else array.reshape(1)
+
+
+def as_samples(samples: ArrayLike) -> NDArray[Any]:
+    """A one-dimensional array of numbers. A single number is a block of one."""
+    return _as_vector(samples, "samples")
+
+
+def as_labels(reference: ArrayLike, modulation: Modulation) -> Labels:
+    """The labels of a reference given as labels (integers) or as constellation points (floats)."""
+    array, table = _as_vector(reference, "the reference"), points(modulation)
+    if array.dtype.kind in "fc" and len(array):
+        return _nearest_labels(array, modulation)
+    # Adding one wraps UNKNOWN round to zero, so one maximum checks every label.
+    labels = array.astype(np.uint8)
+    if len(array) and ((labels + 1).max() > len(table) or (array.dtype != np.uint8 and (labels != array).any())):
+        first = np.flatnonzero((labels + 1 > len(table)) | (labels != array))[0]
+        raise UnsmearError(
+            f"reference[{first}] is {array[first]}, but an integer reference holds {modulation} labels, 0 to "
+            f"{len(table) - 1} or {UNKNOWN} for unknown; pass constellation points as floats"
+        )
+    return labels
+
+
+def _nearest_labels(array: NDArray[Any], modulation: Modulation) -> Labels:
+    table, labels = points(modulation), np.full(len(array), UNKNOWN, np.uint8)
+    with np.errstate(all="ignore"):
+        for label, point in enumerate(table):
+            labels[abs(array - point) < _POINT_TOLERANCE] = label
+    if (labels == UNKNOWN).any():
+        first = np.argmax(labels == UNKNOWN)
+        raise UnsmearError(
+            f"reference[{first}] is {array[first]:.4g}, which is no {modulation} point: a float reference holds points "
+            f"of unit mean power, such as {table[0]:.4g}; pass labels or bits as integers"
+        )
+    return labels

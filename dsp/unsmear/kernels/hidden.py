@@ -1,0 +1,119 @@
+"""One hidden layer with its output weights, trained by backpropagation. Each lane of a vector is a unit."""
+
+from typing import Final
+
+from unsmear.kernels.compiling import f32
+from unsmear.kernels.lanes import LANES, Lanes, fma, load, spread, store, total, where_less
+from unsmear.kernels.parts import Floats, Part, Static
+from unsmear.kernels.rails import rail_of
+from unsmear.kernels.squashing import tanh
+from unsmear.kernels.structure import PENDING
+from unsmear.kernels.taps import Taps, Weights
+
+
+class HiddenLayer(Part):
+    """Units with the activation |x| - 0.8, which is cheap, has about zero mean, and bends where a folded channel does.
+
+    For each vector of units, `weights` has one row for each rail's output weights, then one for the biases, one for
+    each sample seen and one for each symbol fed back.
+    """
+
+    rails: Static[int]
+    narrow: Static[bool]
+    """The units fit one vector."""
+    has_momentum: Static[bool]
+    width: Final[int]
+    seen: Final[int]
+    """How many floats of the forward window are inputs."""
+    momentum: Final[float]
+    output_shares: Final[Floats]
+    """Each output weight's share of the step; zero for padding."""
+    weights: Weights
+    velocities: Floats
+    sums: Floats
+    """The units' weighted sums for the symbols whose updates are pending."""
+    focus: int
+    """How many floats of the forward window are newer than those seen."""
+
+    def activate(self, sums: Lanes) -> Lanes:
+        return abs(sums) - 0.8
+
+    def through_slope(self, sums: Lanes, errors: Lanes) -> Lanes:
+        """`errors` times the activation's slope."""
+        return where_less(sums, 0, -errors, errors)
+
+    def forward_pass(self, symbol: int, samples: Taps, past: Taps) -> complex:
+        weights = self.weights.values
+        first_sample, first_past = self._inputs(symbol, samples, past)
+        real, imaginary, row = spread(0), spread(0), 0
+        for unit in range(0, self._span(), LANES):
+            outputs, row = row, row + (self.rails + 1) * LANES
+            sums = load(weights, row - LANES)
+            for at in range(first_sample, first_sample + self.seen):
+                sums, row = fma(load(weights, row), samples.line[at], sums), row + LANES
+            for at in range(first_past, first_past + past.count):
+                sums, row = fma(load(weights, row), past.line[at], sums), row + LANES
+            store(self.sums, self._slot(symbol) + unit, sums)
+            activity = self.activate(sums)
+            real = fma(load(weights, outputs), activity, real)
+            if self.rails == 2:
+                imaginary = fma(load(weights, outputs + LANES), activity, imaginary)
+        return complex(total(real), total(imaginary) if self.rails == 2 else f32(0))
+
+    def backward_pass(self, symbol: int, samples: Taps, past: Taps, amount: complex) -> None:
+        """Move every weight down the gradient; `amount` is the step times the error at the output's sum."""
+        first_sample, first_past = self._inputs(symbol, samples, past)
+        row = 0
+        for unit in range(0, self._span(), LANES):
+            sums, errors = load(self.sums, self._slot(symbol) + unit), spread(0)
+            for rail in range(self.rails):
+                errors = fma(load(self.weights.values, row), rail_of(amount, rail), errors)
+                row = self.move(row, self.activate(sums) * load(self.output_shares, unit), rail_of(amount, rail))
+            deltas = self.through_slope(sums, errors)
+            row = self.move(row, deltas, f32(1))
+            for at in range(first_sample, first_sample + self.seen):
+                row = self.move(row, deltas, samples.line[at])
+            for at in range(first_past, first_past + past.count):
+                row = self.move(row, deltas, past.line[at])
+
+    def move(self, row: int, direction: Lanes, distance: float) -> int:
+        """Update one row of weights, and return where the next starts."""
+        weights = self.weights.values
+        if self.has_momentum:
+            velocity = fma(direction, distance, load(self.velocities, row) * self.momentum)
+            store(self.velocities, row, velocity)
+            store(weights, row, load(weights, row) + velocity)
+        else:
+            store(weights, row, fma(direction, distance, load(weights, row)))
+        return row + LANES
+
+    def _inputs(self, symbol: int, samples: Taps, past: Taps) -> tuple[int, int]:
+        newer = max(0, min(self.focus, samples.count - self.seen))
+        return samples.end(symbol) - newer - self.seen, past.end(symbol) - past.count
+
+    def _span(self) -> int:
+        return LANES if self.narrow else self.width
+
+    def _slot(self, symbol: int) -> int:
+        return (symbol & (PENDING - 1)) * self._span()
+
+
+class LogisticLayer(HiddenLayer):
+    """The published network's units. A last row of `weights` for each rail sums to that output's bias."""
+
+    def activate(self, sums: Lanes) -> Lanes:
+        return fma(tanh(sums * 0.5), 0.5, 0.5)
+
+    def through_slope(self, sums: Lanes, errors: Lanes) -> Lanes:
+        activity = self.activate(sums)
+        return errors * (activity * (1 - activity))
+
+    def output_bias(self, rail: int) -> float:
+        return f32(total(load(self.weights.values, self._bias_row(rail))))
+
+    def move_output_biases(self, amount: complex) -> None:
+        for rail in range(self.rails):
+            self.move(self._bias_row(rail), spread(1 / LANES), rail_of(amount, rail))
+
+    def _bias_row(self, rail: int) -> int:
+        return self.weights.size - (self.rails - rail) * LANES

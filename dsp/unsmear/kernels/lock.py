@@ -1,0 +1,80 @@
+"""The lock detector. It sees outputs and targets only, so a scored symbol cannot sway it."""
+
+from typing import Final
+
+from unsmear.kernels.compiling import f32
+from unsmear.kernels.lanes import LANES, at_least, at_most, fma, load, spread, store, total
+from unsmear.kernels.parts import Floats, Part, Static
+from unsmear.kernels.rails import STRIDE, cross, pair_sums
+from unsmear.kernels.taps import Taps
+
+REVIEW = 4
+"""Strides between two verdicts."""
+LONGEST_CYCLE = 16
+
+
+class LockDetector(Part):
+    """Judges by the blur: the squared error on a rail, in units of the squared half gap between points.
+
+    An output that carries no symbols falls anywhere in its cell, which gives a blur of a third or more.
+    """
+
+    rails: Static[int]
+    error_scale: Final[float]
+    """One over the squared half gap."""
+    limit: Final[float]
+    """The blur above which lock is lost."""
+    on_circle: Final[bool]
+    """All points have one modulus. Spinning them leaves little error along the radius, so judge across it too."""
+    sums: Floats
+    """Squared errors since the last verdict, then their parts across the radius."""
+    locked: bool = False
+    latest: float = 1.0
+    """The blur in the last review."""
+    blur: float = 1.0
+    """The same over a few reviews."""
+    usual: float = 1.0
+    """And over many."""
+    cycling: int = 0
+
+    def take_in(self, outputs: Floats, targets: Taps) -> None:
+        errors, across = load(self.sums, 0), load(self.sums, LANES)
+        for at in range(0, STRIDE * self.rails, LANES):
+            output, target = load(outputs, at), load(targets.line, targets.origin + at)
+            errors += at_most((output - target) * (output - target) * self.error_scale, 4)  # a glitch counts for little
+            if self.rails == 2 and self.on_circle:
+                turn = pair_sums(cross(output, target))
+                across += at_most(turn * turn * self.error_scale, 4)
+        store(self.sums, 0, errors)
+        store(self.sums, LANES, across)
+
+    def review(self, targets: Taps, coached: bool) -> None:
+        """Give a verdict. `coached` says that the targets were mostly sent symbols, so that the errors are true ones."""
+        errors = at_least(total(load(self.sums, 0)), total(load(self.sums, LANES)))
+        self.latest = errors / f32(REVIEW * STRIDE * self.rails) + f32(1e-12)
+        self.forget()
+        self.blur += (self.latest - self.blur) * f32(0.25 if self.latest > f32(0.5) * self.limit else 0.75)
+        self.usual += (self.blur - self.usual) * f32(1 / 16 if self.locked else 1)
+        self.cycling = min(self.cycling, 2) + 1 if not coached and self._repeats(targets) else 0
+        limit = self.limit * f32(1.6 if coached else 1)
+        if self.cycling >= (2 if self.locked else 1):
+            self.locked = False
+        elif self.locked:
+            self.locked = self.blur < limit and self.latest < f32(1.8) * limit
+        else:
+            self.locked = at_least(self.blur, self.latest) < f32(0.8) * limit
+
+    def forget(self) -> None:
+        store(self.sums, 0, spread(0))
+        store(self.sums, LANES, spread(0))
+
+    def _repeats(self, targets: Taps) -> bool:
+        """Whether this stride's decisions are a constant or a short cycle. Any shorter period divides one of these."""
+        for period in range(LONGEST_CYCLE // 2 + 1, LONGEST_CYCLE + 1):
+            changes = spread(0)
+            for at in range(targets.origin, targets.origin + STRIDE * self.rails, LANES):
+                change = load(targets.line, at) - load(targets.line, at - period * self.rails)
+                changes = fma(change, change, changes)
+            if total(changes) < 1e-6:
+                return True
+        return False

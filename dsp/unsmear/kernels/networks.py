@@ -1,0 +1,135 @@
+"""The two multilayer perceptrons: the default, and the published one."""
+
+from typing import Final
+
+from unsmear.kernels.compiling import f32
+from unsmear.kernels.hidden import HiddenLayer, LogisticLayer
+from unsmear.kernels.lanes import at_least, at_most, fma
+from unsmear.kernels.linear import Linear
+from unsmear.kernels.rails import ZERO, clipped, power, scaled
+from unsmear.kernels.slicer import Slicer
+from unsmear.kernels.squashing import tanh
+from unsmear.kernels.structure import BLIND, HOLD, TRAIN, Guess, Lesson, Structure
+from unsmear.kernels.taps import INITIAL, LIVE
+
+
+class Network(Linear):
+    """A hidden layer beside the linear path.
+
+    The linear path minimises its own squared error, as a textbook DFE would. The layer learns only from symbols that
+    come near a decision boundary, since lower squared error elsewhere would buy no fewer bit errors.
+    """
+
+    hidden: HiddenLayer
+    channels: Final[int]
+    """Floats in a sample."""
+    error_scale: Final[float]
+    """Brings a squared error to units of the squared half gap, on one rail."""
+    linear_step: Final[float]
+    """The linear path's step for each unit of the rule's."""
+    sharpening: Final[float] = 0.3
+    sharpest: Final[float] = 2.5
+    linear_error: float = 1.0
+    """The linear path's running squared error in training."""
+    softness: float = 1.0
+    """The width of the margin, and the weight of the layer: both shrink where the linear path does well alone."""
+    listening: bool = True
+    """The layer learns. It waits while the linear path finds out which samples matter."""
+    linear_real: float = 0.0
+    linear_imaginary: float = 0.0
+
+    def guess(self, symbol: int, slicer: Slicer) -> Guess:
+        linear = self.weigh(symbol)
+        self.linear_real, self.linear_imaginary = linear.real, linear.imag
+        bend = self.hidden.forward_pass(symbol, self.forward, self.feedback)
+        real = fma(bend.real, self.softness, linear.real)
+        output = complex(real, fma(bend.imag, self.softness, linear.imag) if self.rails == 2 else f32(0))
+        label, point = slicer.decide(output)
+        return Guess(label, point, output, output)
+
+    def learn(self, symbol: int, slicer: Slicer, guess: Guess, lesson: Lesson) -> float:
+        linear = complex(self.linear_real, self.linear_imaginary if self.rails == 2 else f32(0))
+        step = f32(0)
+        if lesson.kind != HOLD:
+            squared_error = at_most(power(lesson.target - guess.output, self.rails) * self.error_scale, 4)
+            step = self.rule.next_step(squared_error) * lesson.pace
+            self.skipped += step == 0
+        error = lesson.target - linear
+        if lesson.kind == TRAIN:
+            self.linear_error += (at_most(power(error, self.rails) * self.error_scale, 4) - self.linear_error) / f32(
+                128
+            )
+        self.adapt(
+            symbol, linear, error, lesson.kind, at_most(step, self.rule.base_step * f32(0.05)) * self.linear_step
+        )
+        error = slicer.margin_error(guess.output, lesson.target, f32(1) / self.softness)
+        amount = self.defer(1, symbol, scaled(error, step if self.listening else f32(0), self.rails))
+        if amount != ZERO:
+            self.hidden.backward_pass(symbol - self.lag, self.forward, self.feedback, amount)
+        return self.blind_step if lesson.kind == BLIND else step
+
+    def end_stride(self, learnt: int) -> None:
+        self.tidy(learnt)
+        self.softness = at_most(at_least(self.linear_error / self.sharpening, f32(1) / self.sharpest), 1)
+        if not self.listening and not self.blind:
+            self._focus()
+            self.listening = not 0 < learnt < 4 * self.solver.count
+
+    def _focus(self) -> None:
+        """Centre the layer's view on the sample that the linear path weighs most."""
+        weights, width, channels = self.forward.weights.values, self.forward.width, self.channels
+        strongest, strength = 0, f32(0)
+        for newer in range(self.forward.count):
+            if abs(weights[width - 1 - newer]) > strength:
+                strongest, strength = newer // channels, abs(weights[width - 1 - newer])
+        self.hidden.focus = (strongest - self.hidden.seen // channels // 2) * channels
+
+    def restart(self, blind: bool) -> None:
+        self.restart_linear(blind)
+        self.hidden.weights.copy(INITIAL, LIVE)
+        self.listening = False
+
+    def copy_weights(self, source: int, target: int) -> None:
+        self.copy_linear(source, target)
+        self.hidden.weights.copy(source, target)
+
+
+class PaperNetwork(Structure):
+    """The network of Choi, Ko and Hong: logistic units, and the output tanh(u/2) of their weighted sum u."""
+
+    hidden: LogisticLayer
+    peak: Final[float]
+    """The constellation's outermost level, at which the output saturates."""
+    calibration: float = 0.5
+    """Scales u to the constellation, for the metrics alone."""
+
+    def guess(self, symbol: int, slicer: Slicer) -> Guess:
+        sums = self.hidden.forward_pass(symbol, self.forward, self.feedback)
+        real = sums.real + self.hidden.output_bias(0)
+        imaginary = sums.imag + self.hidden.output_bias(1) if self.rails == 2 else f32(0)
+        soft = complex(self._squash(real), self._squash(imaginary) if self.rails == 2 else f32(0))
+        label, point = slicer.decide(soft)
+        return Guess(label, point, soft, scaled(complex(real, imaginary), self.calibration, self.rails))
+
+    def _squash(self, value: float) -> float:
+        return f32(self.peak * tanh(value * f32(0.5)))
+
+    def learn(self, symbol: int, slicer: Slicer, guess: Guess, lesson: Lesson) -> float:
+        error, step = lesson.target - guess.soft, f32(0)
+        if lesson.kind != HOLD:
+            step = self.rule.next_step(power(error, self.rails)) * lesson.pace
+            self.skipped += step == 0
+        deltas = complex(error.real * self._slope(guess.soft.real), error.imag * self._slope(guess.soft.imag))
+        amount = self.defer(1, symbol, scaled(deltas, step, self.rails))
+        if amount != ZERO:
+            self.hidden.backward_pass(symbol - self.lag, self.forward, self.feedback, amount)
+            self.hidden.move_output_biases(amount)
+        overshoot = clipped(guess.output.real * guess.point.real * f32(self.rails) - f32(1), 4)
+        self.calibration = at_most(fma(overshoot, -self.calibration / f32(256), self.calibration), 100)
+        return step
+
+    def _slope(self, soft: float) -> float:
+        return (self.peak * self.peak - soft * soft) * (f32(0.5) / self.peak)
+
+    def copy_weights(self, source: int, target: int) -> None:
+        self.hidden.weights.copy(source, target)

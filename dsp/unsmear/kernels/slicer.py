@@ -1,0 +1,77 @@
+"""Slicers: the nearest point of a constellation, and its label."""
+
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unsmear.kernels.compiling import f32
+from unsmear.kernels.lanes import at_least, at_most, floor, fma, where_less
+from unsmear.kernels.parts import Floats, Part, Static
+from unsmear.kernels.rails import clipped, read
+
+MOST_LABELS = 64
+
+
+class Slicer(Part):
+    """Square constellations, which are sliced rail by rail."""
+
+    rails: Static[int]
+    binary: Static[bool]
+    """Two levels on each rail, so that the sign decides."""
+    levels: Final[int]
+    half_gap: Final[float]
+    """Half the distance between neighbouring points."""
+    points: Final[Floats]
+    """Both rails of each label's point, for `MOST_LABELS` labels."""
+    labels: Final[NDArray[np.uint8]]
+    """The label at each place of the grid."""
+
+    def point(self, label: int) -> complex:
+        return read(self.points, 2 * (label & (MOST_LABELS - 1)), self.rails)
+
+    def decide(self, output: complex) -> tuple[int, complex]:
+        """The label and the point nearest to `output`."""
+        place, real = self._slice(output.real)
+        imaginary = f32(0)
+        if self.rails == 2:
+            rank, imaginary = self._slice(output.imag)
+            place = place * self.levels + rank
+        return self.labels[place], complex(real, imaginary)
+
+    def _slice(self, value: float) -> tuple[int, float]:
+        if self.binary:
+            return int(value > 0), where_less(0, value, self.half_gap, -self.half_gap)
+        top, gap = f32(self.levels - 1), self.half_gap + self.half_gap
+        rank = at_most(at_least(floor(fma(value, f32(1) / gap, f32(self.levels // 2))), 0), top)
+        return int(rank), fma(rank, gap, -top * self.half_gap)
+
+    def margin_error(self, output: complex, target: complex, sharpness: float) -> complex:
+        """`target` less a staircase function of `output`: zero once the output is safely inside the right cell.
+
+        The staircase passes from one level to the next within `half_gap / sharpness` of their boundary.
+        """
+        real = target.real - self._staircase(output.real, sharpness)
+        return complex(real, target.imag - self._staircase(output.imag, sharpness) if self.rails == 2 else f32(0))
+
+    def _staircase(self, value: float, sharpness: float) -> float:
+        boundary = f32(0)
+        if not self.binary:
+            gap = self.half_gap + self.half_gap
+            boundary = gap * clipped(floor(fma(value, f32(1) / gap, 0.5)), f32(self.levels // 2 - 1))
+        return f32(boundary + clipped(sharpness * (value - boundary), self.half_gap))
+
+
+class CircleSlicer(Slicer):
+    """8-PSK, whose `labels` are in order of angle."""
+
+    def decide(self, output: complex) -> tuple[int, complex]:
+        real, imaginary, slope = abs(output.real), abs(output.imag), f32(2**0.5 - 1)
+        eighths = int(imaginary > slope * real) + int(slope * imaginary > real)
+        eighths = 4 - eighths if output.real < 0 else eighths
+        label = self.labels[(-eighths if output.imag < 0 else eighths) & 7]
+        return label, self.point(label)
+
+    def margin_error(self, output: complex, target: complex, sharpness: float) -> complex:
+        """The plain error: these cells have no rails to take one at a time."""
+        return target - output

@@ -1,0 +1,98 @@
+"""What the loop asks of a structure. Symbols are numbered within their stride."""
+
+from typing import Final, NamedTuple
+
+from unsmear.kernels.lanes import LANES, spread, store
+from unsmear.kernels.parts import Floats, Part, Static
+from unsmear.kernels.rails import read, write
+from unsmear.kernels.rules import StepRule
+from unsmear.kernels.slicer import Slicer
+from unsmear.kernels.taps import Taps
+
+# What a symbol teaches: nothing, by the equalizer's own decision, by the symbol sent, or by the modulus alone.
+HOLD, TRACK, TRAIN, BLIND = range(4)
+
+PENDING = 8
+"""Slots for updates that wait out the lag."""
+
+
+class Guess(NamedTuple):
+    """A structure's answer for one symbol."""
+
+    label: int
+    point: complex
+    soft: complex
+    output: complex
+    """`soft` before any saturation, on the constellation's scale."""
+
+
+class Lesson(NamedTuple):
+    """What a structure is told after its guess."""
+
+    kind: int
+    label: int
+    target: complex
+    pace: float
+    """The share of the rule's step to take."""
+
+
+class Structure(Part):
+    """Turns a window of samples and past decisions into a decision, and learns from each.
+
+    A symbol's update is applied `lag` symbols late, as in a hardware pipeline, so that the next symbols need not wait.
+    """
+
+    rails: Static[int]
+    has_feedback: Static[bool]
+    lag: Final[int]
+    rule: StepRule
+    forward: Taps
+    """Its line holds the conditioned samples."""
+    feedback: Taps
+    """Its line holds each symbol's target: the sent point where that trains, else the decided one."""
+    pending: Floats
+    """Two rings of `PENDING` symbols: step times error, for the linear path and for the hidden layer."""
+    skipped: int = 0
+    """Backward passes that the rule has omitted."""
+
+    def guess(self, symbol: int, slicer: Slicer) -> Guess:
+        raise NotImplementedError
+
+    def learn(self, symbol: int, slicer: Slicer, guess: Guess, lesson: Lesson) -> float:
+        """Learn from the symbol just guessed, and return the step taken."""
+        raise NotImplementedError
+
+    def copy_weights(self, source: int, target: int) -> None:
+        """Copy one generation of everything learnt over another."""
+        raise NotImplementedError
+
+    def begin_burst(self) -> None:
+        """Called when the first symbol's samples are in."""
+
+    def prepare(self, first: int, last: int) -> None:
+        """Do ahead whatever these symbols need that depends on no decision."""
+
+    def end_stride(self, learnt: int) -> None:
+        """Housekeeping. `learnt` known symbols have trained since the last restart."""
+
+    def restart(self, blind: bool) -> None:
+        """Start to acquire the channel anew."""
+
+    def end_blind(self) -> None:
+        """Called when a blind start hands over."""
+
+    def end_training(self) -> None:
+        """Called when the last training symbol has trained."""
+
+    def wants_design(self) -> bool:
+        """Whether the loop should return to Python, for work on the training symbols as a whole."""
+        return False
+
+    def defer(self, ring: int, symbol: int, amount: complex) -> complex:
+        """Queue this symbol's update, and return the one that is due: that of `symbol - lag`."""
+        write(self.pending, 2 * (ring * PENDING + (symbol & (PENDING - 1))), self.rails, amount)
+        return read(self.pending, 2 * (ring * PENDING + ((symbol - self.lag) & (PENDING - 1))), self.rails)
+
+    def drop_pending(self) -> None:
+        for at in range(0, 4 * PENDING, LANES):
+            store(self.pending, at, spread(0))

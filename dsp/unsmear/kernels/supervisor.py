@@ -1,0 +1,203 @@
+"""The supervisor: decides when the equalizer may learn, and brings it back after it has lost the signal."""
+
+from typing import Final
+
+from unsmear.kernels.compiling import f32
+from unsmear.kernels.intake import Intake
+from unsmear.kernels.lanes import at_least, at_most
+from unsmear.kernels.lock import REVIEW, LockDetector
+from unsmear.kernels.parts import Floats, Part
+from unsmear.kernels.rails import STRIDE
+from unsmear.kernels.schedule import AUTO, BLIND_MODE, FROZEN, TRAINING, Schedule
+from unsmear.kernels.structure import BLIND, HOLD, TRACK, Structure
+from unsmear.kernels.taps import LIVE, RECENT, TRUSTED
+
+_SNAPSHOT_REVIEWS = 4
+_TRIAL_REVIEWS = 32
+_HOPELESS_BLUR = 0.75
+
+
+class Supervisor(Part):
+    """While locked it keeps snapshots. On a loss it goes back to the older one, which the fault cannot have touched,
+    and holds it while gain and offset follow the input: a signal that returns then fits as it did before.
+
+    If the input looks modulated and still does not fit, the channel has changed. The equalizer then gets a trial, in
+    which it learns from its own decisions; a trial that ends without lock is undone.
+    """
+
+    active: Final[bool]
+    """False for the paper's preset, whose lock is reported and never acted on."""
+    settling: Final[int]
+    """Known symbols after which an error that is still large means that something is wrong."""
+    cautious: Final[bool]
+    """Training converges fully, so a blur that is large after it is the channel's own."""
+    schedule: Schedule
+    lock: LockDetector
+    mode: int
+    """The mode that the other parts were last readied for."""
+    trusting: bool
+    """There is a snapshot to go back to."""
+    ambiguous: bool = False
+    trial: int = 0
+    """Reviews left of a trial."""
+    waited: int = 0
+    """Reviews since the last snapshot, loss or trial."""
+    strides: int = 0
+    coached: int = 0
+    """Training symbols in this review."""
+    clearest: float = 0.0
+    """The least that the usual blur has been since training."""
+
+    def lesson(self) -> int:
+        """What a symbol that does not train may teach."""
+        if self.mode == FROZEN:
+            return HOLD
+        if not self.active:
+            return TRACK
+        if self.mode == BLIND_MODE:
+            return BLIND
+        return TRACK if (self.lock.locked or self.trial > 0) and self.confidence() > 0 else HOLD
+
+    def confidence(self) -> float:
+        """How far to rely on decisions. Where the eye never opened well, learning from them does more harm than good."""
+        return f32(at_most(at_least((f32(0.2) - self.clearest) / f32(0.05), 0), 1))
+
+    def enter_mode(self, structure: Structure, intake: Intake) -> None:
+        """Ready the parts for the schedule's mode."""
+        before, self.mode = self.mode, self.schedule.mode()
+        if self.mode == FROZEN:
+            structure.drop_pending()
+        if not self.active:
+            return
+        if self.mode == BLIND_MODE:
+            self._restart(structure, blind=True)
+        elif self.mode == TRAINING and (self.ambiguous or not self.lock.locked):
+            self._restart(structure, blind=False)
+        elif before == BLIND_MODE:
+            structure.end_blind()
+        if self.mode == FROZEN and (self.lock.locked or not self.trusting):
+            self.trust(structure, intake)
+
+    def _restart(self, structure: Structure, blind: bool) -> None:
+        structure.drop_pending()
+        structure.restart(blind)
+        self.schedule.learnt = self.trial = 0
+        self.trusting = self.lock.locked = False
+        self.ambiguous, self.clearest, self.lock.blur = blind, f32(0), f32(1)
+
+    def end_training(self, structure: Structure, intake: Intake) -> None:
+        structure.end_training()
+        if self.active:
+            self.trust(structure, intake)
+            self.clearest = self.lock.usual if self.cautious and self.schedule.learnt > self.settling else f32(0)
+
+    def trust(self, structure: Structure, intake: Intake) -> None:
+        """Make the present weights the ones to go back to."""
+        for generation in (RECENT, TRUSTED):
+            self._copy(structure, intake, LIVE, generation)
+        self.trusting, self.waited = True, 0
+
+    def _copy(self, structure: Structure, intake: Intake, source: int, target: int) -> None:
+        structure.copy_weights(source, target)
+        intake.level.readings.copy(source, target)
+        if intake.channels == 2:
+            intake.carrier.copy(source, target)
+
+    def end_stride(self, structure: Structure, intake: Intake, outputs: Floats, coached: int) -> None:
+        """Look at a whole stride, of which `coached` symbols trained."""
+        self.lock.take_in(outputs, structure.feedback)
+        self.coached += coached
+        self.strides += 1
+        if self.active:
+            if intake.channels == 2:
+                self._track_carrier(structure, intake, outputs, coached)
+            intake.measure_level(0)
+            if not self.trusting and self.schedule.learnt < 2 * STRIDE and intake.level.is_far_off():
+                intake.acquire_level(0)
+                intake.carrier.memory = 0.0
+                self._restart(structure, self.mode == BLIND_MODE)
+        if self.strides >= REVIEW:
+            self._review(structure, intake)
+            self.strides = self.coached = 0
+
+    def _track_carrier(self, structure: Structure, intake: Intake, outputs: Floats, coached: int) -> None:
+        if self.mode == BLIND_MODE:
+            intake.carrier.track_blindly(outputs, structure.feedback)
+        elif self.lock.locked or self.trial > 0 or 2 * coached > STRIDE:
+            if self.schedule.learnt <= STRIDE and coached:
+                intake.carrier.memory = 0.0
+            intake.carrier.track(structure.forward, structure.feedback, self.mode != FROZEN)
+
+    def _review(self, structure: Structure, intake: Intake) -> None:
+        lock, coached = self.lock, 2 * self.coached > REVIEW * STRIDE
+        was_locked, usual = lock.locked, lock.usual
+        lock.review(structure.feedback, coached)
+        if not self.active:
+            return
+        intake.level.review()
+        self.waited += 1
+        if coached:
+            changed = lock.blur > f32(4) * usual + f32(0.05) or lock.latest > _HOPELESS_BLUR
+            if changed and self.schedule.learnt > self.settling:
+                self._restart(structure, blind=False)
+        if self.mode == BLIND_MODE:
+            self._watch_blind(intake)
+        elif lock.locked:
+            self._keep(structure, intake, was_locked)
+        elif not coached:
+            self._search(structure, intake, was_locked)
+
+    def _watch_blind(self, intake: Intake) -> None:
+        intake.level.normalize()
+        if self.lock.locked and self.schedule.setting == AUTO:
+            self.schedule.stage = self.schedule.after_training
+
+    def _keep(self, structure: Structure, intake: Intake, was_locked: bool) -> None:
+        """Locked: renew the snapshots."""
+        self.clearest = at_most(self.clearest, self.lock.usual)
+        if self.trial > 0 or not self.trusting:
+            # A trial can settle on another of the constellation's symmetries.
+            self.ambiguous |= self.trial > 0 and intake.channels == 2
+            self.trial = 0
+            self.trust(structure, intake)
+        elif not was_locked:
+            self.waited = 0
+        elif self.mode == FROZEN and intake.level.reviews >= 4:
+            intake.level.steer()
+        elif self.mode != FROZEN:
+            intake.level.recentre()
+        if self.waited >= _SNAPSHOT_REVIEWS:
+            self.waited = 0
+            if self.mode == FROZEN:
+                intake.carrier.copy(RECENT, TRUSTED)
+                intake.carrier.copy(LIVE, RECENT)
+            else:
+                self._copy(structure, intake, RECENT, TRUSTED)
+                self._copy(structure, intake, LIVE, RECENT)
+
+    def _search(self, structure: Structure, intake: Intake, just_lost: bool) -> None:
+        """Unlocked: hold the trusted weights, follow the input's level, and now and then hold a trial."""
+        schedule, trial_over = self.schedule, self.trial == 1 or (self.trial > 0 and intake.level.reviews == 0)
+        self.trial = max(self.trial - 1, 0)
+        if just_lost or trial_over:
+            self._go_back(structure, intake)
+        if just_lost and schedule.setting == AUTO and schedule.retrains:
+            schedule.budget = schedule.training_symbols
+        if trial_over and schedule.trained == 0 and schedule.setting == AUTO and intake.level.reviews > 0:
+            schedule.stage = BLIND_MODE
+        if self.trial == 0 and self.trusting:
+            intake.level.steer()
+        if self.trial == 0 and self.mode != FROZEN and self.waited > 2 and intake.level.looks_modulated():
+            self.trial = _TRIAL_REVIEWS
+            intake.carrier.widen()
+
+    def _go_back(self, structure: Structure, intake: Intake) -> None:
+        self.trial = self.waited = 0
+        if self.trusting:
+            structure.drop_pending()
+            structure.copy_weights(TRUSTED, LIVE)
+            structure.copy_weights(TRUSTED, RECENT)
+            intake.level.readings.copy(TRUSTED, RECENT)
+            if intake.channels == 2:
+                intake.carrier.coast()
+                intake.carrier.copy(TRUSTED, RECENT)
