@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
 from unsmear_client.protocol.rest import Health, Problem
-from unsmear_service import routes
+from unsmear_service import asyncapi, routes
 from unsmear_service.guards import Guards, refusal_response
 from unsmear_service.node import Node
 from unsmear_service.refusal import RefusalError, describe
@@ -72,6 +72,11 @@ async def dashboard() -> Response:
 async def api_docs() -> Response:
     policy = f"{_POLICY}; style-src 'self' 'unsafe-inline'"
     return FileResponse(_API_DOCS / "index.html", headers={"Content-Security-Policy": policy})
+
+
+@pages.get("/asyncapi.json", include_in_schema=False)
+def describe_sockets(request: Request) -> asyncapi.Json:
+    return asyncapi.document(request.url.netloc, request.url.is_secure)
 
 
 @pages.get("/healthz", responses={503: {"model": Problem, "description": "The store cannot be reached."}})

@@ -9,6 +9,9 @@ import { encodeFrame } from "./frames.js";
 /** @typedef {StreamMessage | { type: "block", block: Block } | { type: "chunk", chunk: Chunk | null }} Message */
 
 const IN_FLIGHT = 8;
+/** How much may wait to be saved before the stream waits too. */
+const MAX_KEPT_BYTES = 128 * 2 ** 20;
+/** How long the server may be out of reach, or unable to save. */
 const PATIENCE_MS = 60_000;
 
 /**
@@ -21,41 +24,54 @@ export async function* stream(connect, chunks) {
   const source = chunks && iterate(chunks);
   /** @type {{ position: number, frame: Uint8Array<ArrayBuffer> }[]} */
   let kept = [];
-  let [sent, received, lostAt] = [0, 0, 0];
+  let [sent, received, keptBytes, lostAt, unsavedAt] = [0, 0, 0, 0, 0];
   let [begun, reading, flushed] = [false, false, false];
 
   const connection = connect(() => `format=binary&key=${key}${begun ? `&received=${received}` : ""}`);
-  const complete = (/** @type {number} */ position) => flushed && received === sent && position === sent;
-  const acknowledge = (/** @type {number} */ position) =>
-    connection.send(JSON.stringify({ type: "ack", position, save: complete(position) }));
+  const blocked = () => flushed || keptBytes > MAX_KEPT_BYTES;
+  /** @param {number} position */
+  const acknowledge = (position) => connection.send(JSON.stringify({ type: "ack", position, save: blocked() }));
+  /** @param {number} position */
+  const forgetBefore = (position) => {
+    kept = kept.filter((frame) => frame.position >= position);
+    keptBytes = kept.reduce((sum, { frame }) => sum + frame.length, 0);
+  };
 
   try {
     for await (const message of connection.messages()) {
       if (message.type === "ready") {
         if (!begun) sent = received = message.position;
+        if (Boolean(source) === Boolean(message.session.link)) {
+          throw new TypeError("a session takes chunks unless it has a link");
+        }
         [begun, lostAt] = [true, 0];
-        for (const { position, frame } of kept) if (position >= message.position) connection.send(frame);
-        if (complete(message.position)) acknowledge(sent);
+        forgetBefore(message.position);
+        for (const { frame } of kept) connection.send(frame);
       } else if (message.type === "chunk") {
         const frame = encodeFrame(message.chunk, sent, received);
         kept.push({ position: sent++, frame });
+        keptBytes += frame.length;
         if (!lostAt) connection.send(frame);
         [reading, flushed] = [false, !message.chunk];
       } else if (message.type === "block") {
         const { block } = message;
         if (block.position > received) yield block;
         received = Math.max(received, block.position);
-        if (!source || complete(block.position)) acknowledge(block.position);
+        if (!source || received === sent) acknowledge(block.position); // otherwise the next frame does
       } else if (message.type === "durable") {
-        if (complete(message.position)) return;
-        kept = kept.filter(({ position }) => position >= message.position);
+        unsavedAt = 0;
+        forgetBefore(message.position);
+      } else if (message.type === "unsaved") {
+        unsavedAt ||= Date.now();
+        if (blocked() && Date.now() - unsavedAt > PATIENCE_MS) throw new ServiceError(message.message, 503);
       } else if (message.type === "disconnected") {
         lostAt ||= Date.now();
         if (!begun || Date.now() - lostAt > PATIENCE_MS) throw message.error;
-      } else if (message.type === "error" || message.type === "unsaved") {
-        throw new ServiceError(message.message, message.type === "error" ? 422 : 503);
+      } else if (message.type === "error") {
+        throw new ServiceError(message.message, 422);
       }
-      if (source && !reading && !flushed && sent - received < IN_FLIGHT) {
+      if (flushed && !kept.length) return;
+      if (source && !reading && !blocked() && sent - received < IN_FLIGHT) {
         reading = true; // not awaited, so that blocks still arrive while a live source has nothing to give
         connection.include(source.next().then(({ value }) => ({ type: "chunk", chunk: value ?? null })));
       }

@@ -118,7 +118,9 @@ export class Feed {
     this.metrics = metrics;
     this.#measureRate();
     this.#mark(events.map(markOf));
-    this.points.push(...points);
+    for (const point of [...points, metrics]) {
+      if (point.symbols > (this.points.at(-1)?.symbols ?? 0)) this.points.push(point);
+    }
     if (this.points.length > MAX_POINTS) this.points = thin(this.points, this.marks, MAX_POINTS / 2);
 
     const fresh = Math.min(decisions.length, start + decisions.length - this.#nextSymbol);
