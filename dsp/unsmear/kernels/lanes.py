@@ -191,6 +191,13 @@ def swap_rails(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def shift_down(_: Any, vector: Any, following: Any) -> Any:
+    """Each lane moved down by one, with the first of `following` coming in at the top."""
+    lanes = ir.VectorType(_INDEX, LANES)(list(range(1, LANES + 1)))
+    return vector(vector, vector), lambda _, builder, __, arguments: builder.shuffle_vector(*arguments, lanes)
+
+
+@intrinsic
 def permute(_: Any, vector: Any, lanes: Any, index: Any) -> Any:
     """`vector[lanes[index : index + LANES]]`, for an int32 array of lane numbers."""
 

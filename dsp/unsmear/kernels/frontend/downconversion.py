@@ -7,7 +7,7 @@ import numpy as np
 
 from unsmear.kernels.compiling import f32
 from unsmear.kernels.frontend.phasors import clamp, phasor, scaled, wrap
-from unsmear.kernels.lanes import LANES, fma, load, shuffle, spread, store
+from unsmear.kernels.lanes import LANES, fma, load, shift_down, spread, store
 from unsmear.kernels.parts import Double, Doubles, Floats, Part
 
 OVERSAMPLING = 4
@@ -15,8 +15,6 @@ TAPS = 3 * LANES
 _PHASES = 128
 _OFFSET_MEMORY = 16_384  # symbols
 _LARGEST_SAMPLE = 1e18  # its eighth power, summed over a frame, is still finite
-
-_drop_first = shuffle(list(range(1, LANES + 1)))
 
 
 class OffsetRemover(Part):
@@ -113,7 +111,7 @@ class MatchedFilter(Part):
         for rail in range(0, 2 * TAPS, TAPS):
             for k in range(rail, rail + TAPS, LANES):
                 following = load(self.sums, k + LANES) if k + LANES < rail + TAPS else spread(f32(0))
-                store(self.sums, k, _drop_first(load(self.sums, k), following))
+                store(self.sums, k, shift_down(load(self.sums, k), following))
         return output
 
 

@@ -70,7 +70,7 @@ class LineTracker(Part):
             line, snr = self._line_at(boundary)
             gain = clamp((snr - 2) / self.trusted, 0.0, 1.0) if self.finder.found else 0.0
             measured = angle(line) + frequency * (boundary * self.block - 0.5)
-            self.settled = self.settled + 1 if snr > _HEARD else 0.9 * self.settled
+            self.settled = self.settled + 1 if snr > _HEARD else 0.995 * self.settled
             pull = max(gain * gain, 2 / (2 + self.settled)) if gain > 0 and snr > _HEARD else gain * gain
             advance = expected + pull * wrap(measured - self.phase - expected)
             self.advances[index] = advance
