@@ -9,11 +9,10 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 
-from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
+from unsmear_client.protocol.limits import MAX_JSON_BYTES
 from unsmear_client.protocol.rest import Health, Problem
 from unsmear_service import asyncapi, routes
 from unsmear_service.guards import Guards, refusal_response
@@ -37,6 +36,7 @@ def create_app(node: Node, settings: ServerSettings, token: str | None) -> FastA
         description="A streaming adaptive equalizer. The `stream` and `watch` sockets are in `/asyncapi.json`.",
         docs_url=None,  # FastAPI's own pages run scripts from another site, which could read the token
         redoc_url=None,
+        max_body_size=MAX_JSON_BYTES,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={RefusalError: _refuse, RequestValidationError: _refuse, ClientDisconnect: _refuse},
     )
@@ -47,7 +47,6 @@ def create_app(node: Node, settings: ServerSettings, token: str | None) -> FastA
     app.mount("/static", StaticFiles(directory=_STATIC, follow_symlink=True))
     app.mount("/docs", StaticFiles(directory=_API_DOCS, packages=[("fastapi_swagger", "resources")]))
 
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_MESSAGE_BYTES)
     app.add_middleware(Guards, settings=settings, token=token)
     if origins := listed(settings.allowed_origins):
         app.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])

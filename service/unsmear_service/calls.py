@@ -4,11 +4,12 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from unsmear import Equalizer, Link
+from unsmear.link.settings import LinkSettings
 from unsmear_client.protocol.messages import HistoryMessage, SessionMessage, Update
 from unsmear_client.protocol.rest import SessionInfo, SessionPatch
 from unsmear_service.encoding import to_brief_numbers
@@ -48,18 +49,22 @@ async def _patch(session: Session, body: bytes) -> bytes:
     patch = SessionPatch.model_validate_json(body)
 
     def change(info: SessionInfo) -> Change | None:
-        if patch.link is None:
-            return Change(mode=patch.mode) if patch.mode else None
-        if info.link is None:
-            raise RefusalError(HTTPStatus.CONFLICT, "this session has no link: its samples are pushed")
-        trial = Link(info.link)
-        with refusing_bad_input():
-            info.link.model_validate(dict(info.link) | patch.link)  # so that no stray key is taken for an argument
-            trial.update(**patch.link)
-        return Change(mode=patch.mode, link=trial.settings)
+        with refusing_bad_input():  # tried on stand-ins, since a stored change must never fail
+            if patch.mode is not None:
+                Equalizer(info.equalizer).set_mode(patch.mode)
+            link = None if patch.link is None else _changed_link(info.link, patch.link)
+        return Change(mode=patch.mode, link=link) if patch.mode or link else None
 
     await session.change(change, patch.running)
     return await _describe(session)
+
+
+def _changed_link(settings: LinkSettings | None, changes: dict[str, Any]) -> LinkSettings:
+    if settings is None:
+        raise RefusalError(HTTPStatus.CONFLICT, "this session has no link: its samples are pushed")
+    link = Link(settings)
+    link.update(**dict(LinkSettings.model_validate(dict(settings) | changes)))
+    return link.settings
 
 
 async def _reset(session: Session, _: bytes) -> bytes:
@@ -84,7 +89,7 @@ async def _load(session: Session, state: bytes) -> bytes:
         if session.engine.link is not None:
             check_fit(equalizer.settings, session.engine.link.settings)
     await session.host.workers.compile(equalizer)
-    await session.change(lambda _: Change(state=state))
+    await session.change(lambda _: Change(state=state, settings=equalizer.settings, mode=equalizer.mode_setting))
     return await _describe(session)
 
 

@@ -67,14 +67,15 @@ class Engine:
 
     def info(self, session_id: str, record: Record, *, streaming: bool) -> SessionInfo:
         """The session, with the settings that the record's changes will lead to."""
-        mode, link = self.equalizer.mode_setting, self.link and self.link.settings
+        settings, mode, link = self.equalizer.settings, self.equalizer.mode_setting, self.link and self.link.settings
         for change in record.changes:
             if change.number > self.changes_applied:
-                mode, link = "auto" if change.reset else change.mode or mode, change.link or link
+                settings, link = change.settings or settings, change.link or link
+                mode = "auto" if change.reset else change.mode or mode
         return SessionInfo(
             id=session_id,
             name=record.name,
-            equalizer=self.equalizer.settings,
+            equalizer=settings,
             link=link,
             running=record.running,
             while_watched=record.while_watched,

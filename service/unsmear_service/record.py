@@ -45,6 +45,8 @@ class Change(_Stored):
     link: LinkSettings | None = None
     reset: bool = False
     state: bytes | None = None
+    settings: EqualizerSettings | None = None
+    """Those of `state`."""
 
     @property
     def replaces_equalizer(self) -> bool:

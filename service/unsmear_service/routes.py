@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response, WebSocket
 from fastapi.requests import HTTPConnection
 
 from unsmear.link.settings import LinkSettings
+from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
 from unsmear_client.protocol.rest import NewSession, Optimum, Problem, SessionInfo, SessionPatch
 from unsmear_service.node import Node
 from unsmear_service.owner import Owner
@@ -101,7 +102,12 @@ async def download_state(node: ThisNode, session_id: str) -> Response:
     return Response(state, media_type=_BINARY, headers={"Content-Disposition": disposition})
 
 
-@router.put("/sessions/{session_id}/state", response_model=SessionInfo, openapi_extra={"requestBody": _STATE})
+@router.put(
+    "/sessions/{session_id}/state",
+    response_model=SessionInfo,
+    openapi_extra={"requestBody": _STATE},
+    max_body_size=MAX_MESSAGE_BYTES,
+)
 async def upload_state(node: ThisNode, session_id: str, request: Request) -> Response:
     """Put a saved equalizer, with its settings, in place of the session's."""
     return _json(await node.call(session_id, "load", await request.body()))

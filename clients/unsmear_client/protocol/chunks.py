@@ -45,7 +45,7 @@ def pieces(chunk: Chunk, samples_per_symbol: int) -> Iterator[Arrays]:
 
 def _vector(values: ArrayLike, name: str) -> NDArray[Any]:
     array = np.asarray(values)
-    if array.ndim != 1 or array.dtype.kind not in "biufc":
+    if array.ndim > 1 or array.dtype.kind not in "biufc":
         raise UnsmearError(f"{name} must be a one-dimensional array of numbers, not {array.dtype} of {array.shape}")
     return np.ascontiguousarray(array)
 

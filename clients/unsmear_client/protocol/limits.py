@@ -6,6 +6,9 @@ MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_TEXT_BYTES = 4 * 2**20
 """The largest text message. Parsing one holds up the server, which a binary frame does not."""
 
+MAX_JSON_BYTES = 256 * 2**10
+"""The largest JSON body of a request."""
+
 MAX_BLOCK_SAMPLES = 2**20
 """The most samples in one block."""
 

@@ -6,7 +6,6 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Discriminator,
-    FailFast,
     Field,
     SerializeAsAny,
     StrictFloat,
@@ -25,9 +24,9 @@ from unsmear_client.protocol.rest import SessionInfo
 Numbers = SerializeAsAny[list[float] | list[tuple[float, float]]]
 
 # Failing fast keeps a long bad list from becoming as long a list of complaints.
-_Labels = Annotated[list[StrictInt], FailFast()]
-_Reals = Annotated[list[StrictFloat], FailFast()]
-_Pairs = Annotated[list[tuple[StrictFloat, StrictFloat]], FailFast()]
+_Labels = Annotated[list[StrictInt], Field(fail_fast=True)]
+_Reals = Annotated[list[StrictFloat], Field(fail_fast=True)]
+_Pairs = Annotated[list[tuple[StrictFloat, StrictFloat]], Field(fail_fast=True)]
 
 
 def _one_complaint(expected: str) -> WrapValidator:
