@@ -29,7 +29,7 @@ _QUEUED_MESSAGES = 100  # each way; with these waiting, the flowgraph is held ba
 
 @dataclass
 class Bridge:
-    """Pulls samples from the address `source`, and pushes what a session makes of them to whoever connects to `sink`."""
+    """Pulls samples from `source`, and pushes what a session makes of them to whoever connects to `sink`."""
 
     source: str
     sink: str
