@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 
 class BufferType(types.Type):  # type: ignore[misc]
@@ -38,27 +38,26 @@ def element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(start, [context.cast(builder, arguments[1], index, types.intp)], inbounds=True)
 
 
-@intrinsic
-def _read(_: Any, buffer: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return tagged(builder.load(element(context, builder, signature, arguments)), "element")
-
-    return buffer.dtype(buffer, index), generate
+@type_callable(operator.getitem)
+def _type_read(_: Any) -> Any:
+    return lambda buffer, index: buffer.dtype if _indexes(buffer, index) else None
 
 
-@intrinsic
-def _write(_: Any, buffer: Any, index: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        tagged(builder.store(arguments[2], element(context, builder, signature, arguments)), "element")
-
-    return types.void(buffer, index, buffer.dtype), generate
+@type_callable(operator.setitem)
+def _type_write(_: Any) -> Any:
+    return lambda buffer, index, value: types.void if _indexes(buffer, index) else None
 
 
-@overload(operator.getitem, jit_options={"forceinline": True}, strict=False)
-def _getitem(buffer: Any, index: Any) -> Any:
-    return (lambda buffer, index: _read(buffer, index)) if isinstance(buffer, BufferType) else None
+def _indexes(buffer: Any, index: Any) -> bool:
+    return isinstance(buffer, BufferType) and isinstance(index, types.Integer)
 
 
-@overload(operator.setitem, jit_options={"forceinline": True}, strict=False)
-def _setitem(buffer: Any, index: Any, value: Any) -> Any:
-    return (lambda buffer, index, value: _write(buffer, index, value)) if isinstance(buffer, BufferType) else None
+@lower_builtin(operator.getitem, BufferType, types.Integer)
+def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return tagged(builder.load(element(context, builder, signature, arguments)), "element")
+
+
+@lower_builtin(operator.setitem, BufferType, types.Integer, types.Any)
+def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    value = context.cast(builder, arguments[2], signature.args[2], signature.args[0].dtype)
+    tagged(builder.store(value, element(context, builder, signature, arguments)), "element")

@@ -5,7 +5,7 @@ from typing import Final
 
 import numpy as np
 
-from unsmear.kernels.compiling import f32, inline
+from unsmear.kernels.compiling import f32, inline, outline
 from unsmear.kernels.lanes import LANES, Lanes, fma, load, spread, store, swap_rails, total
 from unsmear.kernels.parts import Double, Floats, Part, Static
 from unsmear.kernels.rails import RAIL_SIGNS, STRIDE, cross
@@ -110,6 +110,7 @@ class Carrier(Part):
         motion[_PHASE] = (motion[_PHASE] + motion[_FREQUENCY] * symbols / STRIDE) % 1
         motion[_TIME] += symbols / STRIDE
 
+    @outline
     def coast(self) -> None:
         """Go back to the trusted motion, carried forward to now. A frequency too small to tell from zero is zero."""
         now = self.motion.values[_TIME]

@@ -1,14 +1,21 @@
-"""The two decorators that compile: `kernel` for what Python calls, `inline` for what kernels call."""
+"""The decorators that compile: `kernel` for what Python calls, `inline` for what kernels call."""
 
 import contextlib
 import hashlib
+import inspect
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,6 +28,7 @@ unsigned = cast(type[int], np.uint64)
 # numba's cache looks only at the kernel's own file, so after an edit to another it would run the old code.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 _SOURCE_HASH = hashlib.sha256(_SOURCES).hexdigest()[:12]
+_OUTLINED: set[Callable[..., Any]] = set()
 
 
 def kernel(function: Function) -> Function:
@@ -34,5 +42,61 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Let kernels call `function`, at no cost. It stays a plain function to Python, and cannot allocate."""
-    register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
+    infer_global(function, types.Function(call_template(function)))
+    lower_builtin(function, types.VarArg(types.Any))(partial(_call, function))
     return function
+
+
+def outline(method: Function) -> Function:
+    """Mark a part's method as large or rare, so that it is compiled once and called rather than inlined."""
+    _OUTLINED.add(method)
+    return method
+
+
+@cache
+def call_template(function: Callable[..., Any], receiver: Any = None) -> Any:
+    """Types the calls of an `inline` function, or of a method on a `receiver` of that type."""
+
+    class Call(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            arguments = (receiver, *arguments) if receiver else arguments
+            arguments = inspect.signature(function).bind(*map(types.unliteral, arguments), **keywords).args
+            signature = _fragment(function, tuple(map(types.unliteral, arguments))).signature
+            signature = signature.replace(pysig=inspect.signature(function))
+            return signature.as_method() if receiver else signature
+
+    return Call
+
+
+class _FragmentLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into a kernel, which optimises it once.
+
+    numba would optimise and assemble every function together with all that it calls: four fifths of the compile time.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@cache
+def _fragment(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
+    flags.forceinline, flags.error_model, flags.nrt = function not in _OUTLINED, "numpy", False
+    target = cpu_target.target_context
+    library = _FragmentLibrary(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(cpu_target.typing_context, target, function, arguments, None, flags, {}, library)
+
+
+def _call(function: Callable[..., Any], context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    fragment = _fragment(function, signature.args)
+    context.add_linking_libs([fragment.library])
+    return context.call_internal(builder, fragment.fndesc, fragment.signature, arguments)

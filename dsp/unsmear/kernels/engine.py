@@ -3,7 +3,7 @@
 from typing import Final
 
 from unsmear.constellation import UNKNOWN, Labels
-from unsmear.kernels.compiling import f32, kernel, unsigned
+from unsmear.kernels.compiling import f32, kernel, outline, unsigned
 from unsmear.kernels.intake import Intake
 from unsmear.kernels.lanes import at_most
 from unsmear.kernels.meter import Meter
@@ -100,6 +100,7 @@ class Engine(Part):
         changed = supervisor.mode != self.reported_mode or supervisor.lock.locked != self.reported_lock
         return changed or self.structure.wants_design()
 
+    @outline
     def end_stride(self) -> None:
         structure = self.structure
         self.meter.take_in(STRIDE)
@@ -112,6 +113,7 @@ class Engine(Part):
             self.intake.carrier.advance(STRIDE)
         self.position = self.coached = 0
 
+    @outline
     def end_burst(self) -> None:
         self.meter.take_in(self.position)
         if self.intake.channels == 2:
@@ -141,6 +143,7 @@ class Engine(Part):
             for bit in range(self.bits):
                 llrs[(at + offset) * self.bits + bit] = self._llr(output, self.bits - 1 - bit)
 
+    @outline
     def _llr(self, output: complex, bit: int) -> float:
         """Max-log, in Gaussian noise of the variance that the lock detector measures."""
         to_zero = to_one = f32(1e30)

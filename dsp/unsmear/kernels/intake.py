@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from unsmear.constellation import UNKNOWN, Labels
 from unsmear.kernels.carrier import Carrier
-from unsmear.kernels.compiling import unsigned
+from unsmear.kernels.compiling import outline, unsigned
 from unsmear.kernels.lanes import LANES, load, spread, store, total, where_less
 from unsmear.kernels.level import LARGEST_SAMPLE, MISSING, Level
 from unsmear.kernels.parts import Doubles, Part, Static
@@ -104,6 +104,7 @@ class Intake(Part):
             self._spoil()
         self.conditioned = self.filled
 
+    @outline
     def _spoil(self) -> None:
         for at in range(self.conditioned * self.channels, self.filled * self.channels):
             if not abs(self.level.condition_one(self.raw[self.lead + at], at % self.channels)) < self.loudest:
@@ -115,6 +116,7 @@ class Intake(Part):
     def measure_level(self, start: int) -> None:
         self.level.take_in(self.raw, self.lead + start, self.lead + STRIDE * self.spacing * self.channels)
 
+    @outline
     def acquire_level(self, start: int) -> None:
         """Set gain and offset from this stride alone: twice, since a large offset hides the variance from the first."""
         for _ in range(2):

@@ -3,6 +3,7 @@
 import math
 from typing import Final
 
+from unsmear.kernels.compiling import outline
 from unsmear.kernels.lanes import LANES, fma, load, store
 from unsmear.kernels.parts import Double, Doubles, Part
 
@@ -26,11 +27,13 @@ class LeastSquares(Part):
     observed: bool = False
     """P has changed since `restrain` last saw it."""
 
+    @outline
     def restart(self) -> None:
         for row in range(self.count):
             for column in range(self.width):
                 self.inverse[row * self.width + column] = PRIOR if row == column else 0.0
 
+    @outline
     def observe(self, growth: float) -> float:
         """Take in `inputs`. The weights should then move by `gains`, times the error, times the factor returned."""
         self.observed = True
@@ -56,6 +59,7 @@ class LeastSquares(Part):
                 store(self.inverse, place, fma(gains, self.gains[row] * factor, load(self.inverse, place)) * growth)
         return factor * factor
 
+    @outline
     def restrain(self) -> None:
         """Forgetting inflates P without limit along inputs that never vary. Pretend to have seen those, with no error."""
         for row in range(self.count):

@@ -5,7 +5,7 @@ from typing import Final
 
 import numpy as np
 
-from unsmear.kernels.compiling import f32
+from unsmear.kernels.compiling import f32, outline
 from unsmear.kernels.lanes import LANES, Lanes, fma, load, narrow, store, total, where_less
 from unsmear.kernels.parts import Double, Doubles, Part, Static
 from unsmear.kernels.taps import TRUSTED, Weights
@@ -63,6 +63,7 @@ class Level(Part):
         gain, count = self.readings.values[GAIN], total(load(self.moments, _COUNTS)) / self.channels
         return bool(count >= 16 and not count / 8 < total(load(self.moments, _SQUARES)) * gain * gain < count * 8)
 
+    @outline
     def review(self) -> None:
         """Turn the moments into readings, and clear them."""
         readings, count = self.readings.values, max(total(load(self.moments, _COUNTS)), 1.0)
@@ -91,11 +92,13 @@ class Level(Part):
         """Whether the samples are clearly not Gaussian noise: smeared symbols have a lower kurtosis."""
         return self.reviews > 1 and self.kurtosis < 3 - 3 * math.sqrt(24 / (self.reviews * self.symbols_per_review))
 
+    @outline
     def normalize(self) -> None:
         """Aim at zero mean and unit power."""
         readings = self.readings.values
         self._apply(1 / math.sqrt(readings[VARIANCE]) if self._alive() else readings[GAIN], 0.0, 0.0)
 
+    @outline
     def steer(self) -> None:
         """Aim at the level that the trusted weights were learnt at. If it may well be unchanged, change nothing."""
         if not self._alive():
@@ -128,6 +131,7 @@ class Level(Part):
         readings = self.readings.values
         return bool(readings[VARIANCE] > 1e-28 * (readings[MEAN] ** 2 + readings[MEAN + 1] ** 2) + 1e-140)
 
+    @outline
     def _apply(self, gain: float, real: float, imaginary: float) -> None:
         """Set the gain, and the offset to the mean plus these."""
         readings = self.readings.values

@@ -5,7 +5,7 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.kernels.compiling import f32
+from unsmear.kernels.compiling import f32, outline
 from unsmear.kernels.lanes import LANES, load, spread, store, swap_rails, total
 from unsmear.kernels.least_squares import LeastSquares
 from unsmear.kernels.parts import Static
@@ -84,6 +84,7 @@ class Linear(Structure):
             if self.has_products:
                 self.products.nudge(due, amount)
 
+    @outline
     def _solve(self, symbol: int, error: complex) -> None:
         inputs, gains = self.solver.inputs, self.solver.gains
         at = self.feedback.gather(symbol, inputs, self.forward.gather(symbol, inputs, 0))
@@ -130,6 +131,7 @@ class Linear(Structure):
     def restart(self, blind: bool) -> None:
         self.restart_linear(blind)
 
+    @outline
     def restart_linear(self, blind: bool) -> None:
         if blind or self.blind:
             self.copy_linear(INITIAL, LIVE)
@@ -142,6 +144,7 @@ class Linear(Structure):
     def copy_weights(self, source: int, target: int) -> None:
         self.copy_linear(source, target)
 
+    @outline
     def copy_linear(self, source: int, target: int) -> None:
         self.forward.weights.copy(source, target)
         self.feedback.weights.copy(source, target)

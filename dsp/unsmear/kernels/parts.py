@@ -11,7 +11,6 @@ is inlined into it. A field's annotation says what it is:
 Arrays are flat and unchecked in compiled code. Saved state may be hostile, so bound any state that indexes one.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from inspect import isfunction
@@ -21,12 +20,12 @@ import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
-from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, models, register_model, unbox
 from numpy.typing import NDArray
 
 from unsmear.kernels.buffers import BufferType, tagged
-from unsmear.kernels.compiling import inline
+from unsmear.kernels.compiling import call_template, inline
 
 _Value = TypeVar("_Value")
 Static = Annotated[_Value, "static"]
@@ -46,7 +45,7 @@ class Part:
         dataclass(cls, kw_only=True, eq=False, repr=False)
         for name, member in vars(cls).items():
             if isfunction(member) and not name.startswith("__"):
-                _compile_method(member)
+                inline(member)
 
 
 class Field(NamedTuple):
@@ -123,30 +122,6 @@ def _unbox(_: PartType, handle: Any, boxing: Any) -> Any:
     return NativeValue(pointer)
 
 
-def _compile_method(method: Callable[..., Any]) -> None:
-    inline(method)
-
-    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function = context.typing_context.resolve_value_type(method)
-        compiled = context.get_function(function, function.get_call_type(context.typing_context, signature.args, {}))
-        context.add_linking_libs(getattr(compiled, "libs", ()))
-        return compiled(builder, arguments)
-
-    lower_builtin((PartType, method), types.VarArg(types.Any))(call)
-
-
-@cache
-def _bound(method: Callable[..., Any], part: PartType) -> Any:
-    class Call(AbstractTemplate):  # type: ignore[misc]
-        key = PartType, method
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            arguments = (part, *map(types.unliteral, arguments))
-            return self.context.resolve_value_type(method).get_call_type(self.context, arguments, keywords).as_method()
-
-    return types.BoundFunction(Call, part)
-
-
 @infer_getattr
 class _Attributes(AttributeTemplate):  # type: ignore[misc]
     key = PartType
@@ -155,7 +130,7 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
         if name in part.fields:
             return part.type_of(name)
         method = getattr(part.part_class, name, None)
-        return _bound(method, part) if isfunction(method) else None
+        return types.BoundFunction(call_template(method, part), part) if isfunction(method) else None
 
 
 def _slot(builder: Any, part: PartType, pointer: Any, name: str, content: Any) -> Any:

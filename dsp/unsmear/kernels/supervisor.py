@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from unsmear.kernels.compiling import f32
+from unsmear.kernels.compiling import f32, outline
 from unsmear.kernels.intake import Intake
 from unsmear.kernels.lanes import at_least, at_most
 from unsmear.kernels.lock import REVIEW, LockDetector
@@ -62,6 +62,7 @@ class Supervisor(Part):
         """How far to rely on decisions. Where the eye never opened well, learning from them does more harm than good."""
         return f32(at_most(at_least((f32(0.2) - self.clearest) / f32(0.05), 0), 1))
 
+    @outline
     def enter_mode(self, structure: Structure, intake: Intake) -> None:
         """Ready the parts for the schedule's mode."""
         before, self.mode = self.mode, self.schedule.mode()
@@ -78,6 +79,7 @@ class Supervisor(Part):
         if self.mode == FROZEN and (self.lock.locked or not self.trusting):
             self.trust(structure, intake)
 
+    @outline
     def _restart(self, structure: Structure, blind: bool) -> None:
         structure.drop_pending()
         structure.restart(blind)
@@ -85,18 +87,21 @@ class Supervisor(Part):
         self.trusting = self.lock.locked = False
         self.ambiguous, self.clearest, self.lock.blur = blind, f32(0), f32(1)
 
+    @outline
     def end_training(self, structure: Structure, intake: Intake) -> None:
         structure.end_training()
         if self.active:
             self.trust(structure, intake)
             self.clearest = self.lock.usual if self.cautious and self.schedule.learnt > self.settling else f32(0)
 
+    @outline
     def trust(self, structure: Structure, intake: Intake) -> None:
         """Make the present weights the ones to go back to."""
         for generation in (RECENT, TRUSTED):
             self._copy(structure, intake, LIVE, generation)
         self.trusting, self.waited = True, 0
 
+    @outline
     def _copy(self, structure: Structure, intake: Intake, source: int, target: int) -> None:
         structure.copy_weights(source, target)
         intake.level.readings.copy(source, target)
@@ -128,6 +133,7 @@ class Supervisor(Part):
                 intake.carrier.memory = 0.0
             intake.carrier.track(structure.forward, structure.feedback, self.mode != FROZEN)
 
+    @outline
     def _review(self, structure: Structure, intake: Intake) -> None:
         lock, coached = self.lock, 2 * self.coached > REVIEW * STRIDE
         was_locked, usual = lock.locked, lock.usual
@@ -191,6 +197,7 @@ class Supervisor(Part):
             self.trial = _TRIAL_REVIEWS
             intake.carrier.widen()
 
+    @outline
     def _go_back(self, structure: Structure, intake: Intake) -> None:
         self.trial = self.waited = 0
         if self.trusting:

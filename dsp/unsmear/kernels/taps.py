@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from unsmear.kernels.compiling import f32
+from unsmear.kernels.compiling import f32, outline
 from unsmear.kernels.lanes import LANES, Lanes, fma, load, spread, store
 from unsmear.kernels.parts import Doubles, Floats, Part, Static
 from unsmear.kernels.rails import STRIDE, rail_of, write
@@ -91,6 +91,7 @@ class Taps(Part):
                 place = rail * self.span() + at
                 store(weights, place, fma(rail_of(amount, rail), inputs, load(weights, place)))
 
+    @outline
     def gather(self, symbol: int, inputs: Doubles, first: int) -> int:
         """Copy the window into `inputs` from `first` on, and return where it ends."""
         start, padding = self.start(symbol), self.width - self.count
@@ -98,6 +99,7 @@ class Taps(Part):
             inputs[first + at - padding] = self.line[start + at] * self.adapts[at]
         return first + self.count
 
+    @outline
     def scatter(self, gains: Doubles, first: int, amount: complex) -> int:
         """Add `gains` from `first` on, times each rail of `amount`, to the weights, and return where they end."""
         for rail in range(self.rails):
