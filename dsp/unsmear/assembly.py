@@ -18,17 +18,21 @@ from unsmear.kernels.least_squares import PRIOR, LeastSquares
 from unsmear.kernels.level import GAIN, MISSING, VARIANCE, Level
 from unsmear.kernels.linear import Linear
 from unsmear.kernels.lock import LONGEST_CYCLE, REVIEW, LockDetector
+from unsmear.kernels.memory import Memory
 from unsmear.kernels.meter import Meter
 from unsmear.kernels.networks import Network, PaperNetwork
 from unsmear.kernels.parts import Floats
 from unsmear.kernels.rails import STRIDE
 from unsmear.kernels.rules import ErrorConstrained, Normalized, PerPattern, StepRule
 from unsmear.kernels.schedule import BLIND_MODE, DECISION_DIRECTED, MODES, TRAINING, Schedule
+from unsmear.kernels.sequence import CELL, ROW, Record, Sequence
 from unsmear.kernels.slicer import MOST_LABELS, CircleSlicer, Slicer
 from unsmear.kernels.structure import PENDING, Structure
 from unsmear.kernels.supervisor import Supervisor
 from unsmear.kernels.taps import GENERATIONS, Taps, Weights
+from unsmear.kernels.viterbi import PATH_BITS, Viterbi
 from unsmear.settings import EqualizerSettings, as_complex
+from unsmear.trellis_design import TrellisDesign
 
 
 def floats(count: int) -> Floats:
@@ -76,6 +80,10 @@ class Assembly:
         self.half_gap = float(abs(self.points[1:] - self.points[0]).min()) / 2
         self.published = settings.preset is not None
         self.latency = 0
+        if settings.structure == "sequence":
+            # The states must fill whole vectors, so a short memory gets a longer trellis whose oldest symbols weigh nothing.
+            self.memory = max(self.settings.feedback_taps, -(-4 // self.bits))
+            self.latency = self.memory + PATH_BITS // self.bits - 1
         self.reach: int = self.settings.delay + self.latency
         # Given taps are for raw samples, so they tell the samples' level.
         given = settings.initial_taps
@@ -214,15 +222,19 @@ class Assembly:
         elif not self.published:  # a single tap, on the symbol's own first sample
             forward[min((settings.delay + 1) * settings.samples_per_symbol, settings.taps) - 1] = 1
         feedback = as_complex(settings.initial_feedback_taps or (0.0,) * settings.feedback_taps)
+        sequence = settings.structure == "sequence"
+        feedback = np.append(-1, feedback) if sequence else feedback
         common: dict[str, Any] = {
             "rails": self.rails,
-            "has_feedback": settings.feedback_taps > 0,
+            "has_feedback": len(feedback) > 0,
             "lag": settings.lag,
             "rule": step_rule(settings),
             "forward": self.taps(self.rows(forward, self.channels), self.advance, self.latency),
-            "feedback": self.taps(self.rows(feedback, self.rails), self.rails, 1, LONGEST_CYCLE * self.rails),
+            "feedback": self.taps(self.rows(feedback, self.rails), self.rails, not sequence, LONGEST_CYCLE * self.rails),
             "pending": floats(4 * PENDING),
         }
+        if sequence:
+            return self.sequence(common)
         if settings.structure != "mlp":
             return Linear(**common, **self.linear_path(common["forward"], common["feedback"]))
         if self.published:
@@ -239,6 +251,51 @@ class Assembly:
             sharpening=TUNE["c"],
             sharpest=TUNE["gmax"],
         )
+
+    def sequence(self, common: dict[str, Any]) -> Sequence:
+        size, states = len(self.points), len(self.points) ** self.memory
+        branches, capacity = size * states, min(self.settings.training_symbols, 2**14)
+        common["feedback"].adapts[-self.rails :] = 0
+        return Sequence(
+            **common,
+            **self.linear_path(common["forward"], common["feedback"]),
+            latency=self.latency,
+            own_sample=self.sample_place(0),
+            digits=self.digits().ravel(),
+            viterbi=Viterbi(
+                rails=self.rails,
+                size=size,
+                bits=self.bits,
+                states=states,
+                newest_digit=float(size ** (self.latency - self.memory)),
+                sources=(np.arange(branches) // size % LANES).astype(np.int32),
+                means=floats(self.rails * branches),
+                precisions=floats(branches),
+                penalties=floats(branches),
+                costs=floats(2 * states),
+                survivors=floats(2 * states),
+            ),
+            record=Record(capacity=capacity, rows=floats(capacity * ROW)),
+            table=weights(floats(CELL * branches)),
+            offsets=floats(self.rails * branches),
+        )
+
+    def digits(self) -> Floats:
+        """The value of each input of the sequence detector's feedback taps, oldest first, on each branch."""
+        size, ages = len(self.points), np.arange(self.settings.feedback_taps, -1, -1)
+        symbols = self.points[np.arange(size ** (self.memory + 1)) // size ** ages[:, None] % size]
+        return np.stack([symbols.real, symbols.imag], axis=1)[:, : self.rails].reshape(-1, symbols.shape[1])
+
+    def sample_place(self, shift: int) -> int:
+        """Where the padded forward window holds the sample `shift` symbols after the symbol's own first."""
+        count = self.settings.taps * self.channels
+        return int(padded(count) - min((self.settings.delay + 1) * self.advance, count) + shift * self.advance)
+
+    def design_trellis(self, memory: Memory[Engine]) -> None:
+        """Choose the filter and span. One raw sample can stand in for the filter only if it holds the whole symbol."""
+        shifts = range(self.settings.delay - self.settings.taps + 1, self.settings.delay + 1)
+        raw_places = {shift: self.sample_place(shift) for shift in shifts if self.advance == self.rails}
+        TrellisDesign(memory, self.digits(), len(self.points), self.rails).apply(raw_places)
 
     def linear_path(self, forward: Taps, feedback: Taps) -> dict[str, Any]:
         settings = self.settings
@@ -272,7 +329,7 @@ class Assembly:
 
     def factors(self, forward: Taps) -> list[tuple[int, ...]]:
         """The products of two and of three among the symbol's own sample and the next two symbols'."""
-        own = forward.width - min((self.settings.delay + 1) * self.advance, forward.count)
+        own = self.sample_place(0)
         samples = range(own, min(own + 3 * self.advance, forward.width), self.advance)
         places = [sample + channel for sample in samples for channel in range(self.channels)]
         pairs = [(*pair, -1) for pair in combinations_with_replacement(places, 2)]

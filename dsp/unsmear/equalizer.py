@@ -126,6 +126,8 @@ class Equalizer:
 
     def _take_news(self) -> list[Event]:
         memory, metrics = self._memory, self.metrics
+        if self.settings.structure == "sequence" and memory["structure.record.complete"].item():
+            Assembly(self.settings).design_trellis(memory)
         events = []
         for kind, state, reported in (("mode", "mode", "reported_mode"), ("lock", "lock.locked", "reported_lock")):
             if memory[reported] != memory[f"supervisor.{state}"]:
