@@ -1,9 +1,12 @@
-"""Times unsmear beside its peers and through its interfaces, and prints the tables of docs/performance.md."""
+"""Times unsmear beside its peers and through its interfaces, and prints the tables of the docs."""
 
 import argparse
 import re
 
+import capacity
 import equalizers
+import interfaces
+import kills
 import tables
 from contenders import PEERS
 
@@ -12,26 +15,29 @@ def main():
     sections = {
         "peers": lambda wanted: equalizers.against_peers(wanted, [] if options.no_peers else PEERS),
         "untuned": equalizers.untuned,
+        "interfaces": interfaces.table,
+        "capacity": capacity.table,
+        "kills": kills.table,
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)} (default: all)")
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)} (default: all but kills)"
+    )
     parser.add_argument("--only", default="", metavar="PATTERN", help="only the rows whose name matches")
     parser.add_argument("--no-peers", action="store_true", help="leave the peers out of their section")
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/performance.md")
+    parser.add_argument("--write", action="store_true", help="put the tables in their pages under docs/")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(sections):
         parser.error(f"no section {', '.join(unknown)}: choose from {', '.join(sections)}")
     if options.write and (options.only or options.no_peers):
         parser.error("--write takes whole sections")
 
-    def report(section, text):
-        print(f"{text}\n", flush=True)
+    print(tables.machine(), end="\n\n")
+    for section in options.sections or [name for name in sections if name != "kills"]:
+        text = sections[section](re.compile(options.only, re.IGNORECASE).search)
+        print(text, end="\n\n", flush=True)
         if options.write:
-            tables.publish(section, text)
-
-    report("machine", tables.machine())
-    for section in options.sections or sections:
-        report(section, sections[section](re.compile(options.only, re.IGNORECASE).search))
+            tables.publish(section, f"{text}\n\n<sub>`make bench ARGS={section}` on {tables.machine()}</sub>")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs/performance.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def figure(value):
@@ -36,7 +36,8 @@ def machine():
 
 
 def publish(section, text):
-    """Put `text` between the section's two markers on the performance page."""
+    """Put `text` between the section's two markers on the page that has them."""
     start, end = f"<!-- {section} -->\n", f"<!-- /{section} -->"
-    before, rest = PAGE.read_text().split(start)
-    PAGE.write_text(f"{before}{start}{text}\n{end}{rest.split(end)[1]}")
+    (page,) = (page for page in DOCS.glob("*.md") if start in page.read_text())
+    before, rest = page.read_text().split(start)
+    page.write_text(f"{before}{start}{text}\n{end}{rest.split(end)[1]}")

@@ -1,0 +1,19 @@
+"""The tests' real servers, each started in a temporary folder."""
+
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+from cluster.loopback import Cluster
+from servers import UNSMEAR, Process, Server
+
+__all__ = ["UNSMEAR", "Cluster", "Process", "Server", "running"]
+
+
+@contextlib.contextmanager
+def running(kind=Server, **settings):
+    with tempfile.TemporaryDirectory() as folder, kind(folder, **settings) as started:
+        yield started
