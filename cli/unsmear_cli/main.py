@@ -3,10 +3,12 @@
 import typer
 
 from unsmear_cli.bridge import bridge
+from unsmear_cli.equalize import equalize
 from unsmear_cli.serve import serve
 from unsmear_cli.watch import watch
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(equalize)
 app.command()(serve)
 app.command()(watch)
 app.command()(bridge)

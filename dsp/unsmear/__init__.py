@@ -8,10 +8,21 @@ if TYPE_CHECKING:
     from unsmear.errors import UnsmearError
     from unsmear.link.link import Link
     from unsmear.link.settings import LinkSettings
+    from unsmear.recording.pipeline import equalize
     from unsmear.results import Block, Event, Metrics
     from unsmear.settings import EqualizerSettings
 
-__all__ = ["Block", "Equalizer", "EqualizerSettings", "Event", "Link", "LinkSettings", "Metrics", "UnsmearError"]
+__all__ = [
+    "Block",
+    "Equalizer",
+    "EqualizerSettings",
+    "Event",
+    "Link",
+    "LinkSettings",
+    "Metrics",
+    "UnsmearError",
+    "equalize",
+]
 
 # Loaded on first use, so that the client and `--help` never wait for numba or scipy.
 _HOMES = {
@@ -23,6 +34,7 @@ _HOMES = {
     "LinkSettings": "link.settings",
     "Metrics": "results",
     "UnsmearError": "errors",
+    "equalize": "recording.pipeline",
 }
 
 

@@ -73,10 +73,12 @@ def align(
 ) -> Alignment | None:
     """The first place where the pattern is heard, whatever its polarity, rotation and carrier offset; or null."""
     threshold = _MARGIN + np.log(len(samples) + per_symbol * len(pattern))
+    # A pattern too long to hold has been made to start where the recording shows it.
+    searched = len(pattern) if isinstance(pattern.labels, np.ndarray) else _WINDOW
     overlap = min(len(pattern), _STRETCH) * per_symbol
     for start, stop in spans(0, len(samples), max(_WINDOW, 8 * overlap) // per_symbol * per_symbol):
         window = centred(samples[start : stop + overlap])
-        for first, last in spans(0, len(pattern), 2 * _WINDOW):
+        for first, last in spans(0, searched, 2 * _WINDOW):
             found = []
             for lag, mirrored in _candidates(window, per_symbol, pattern.symbols(first, last), pattern):
                 offset, phase = divmod(start + lag - first * per_symbol, per_symbol)

@@ -1,0 +1,105 @@
+"""Fills in the settings that were not given, from what the lesson shows."""
+
+from typing import NamedTuple
+
+from unsmear.defaults import resolve
+from unsmear.recording.lessons import Lesson
+from unsmear.recording.preparation import Prepared, with_changes
+from unsmear.recording.references import to_points
+from unsmear.recording.samples import Sliceable, backwards
+from unsmear.recording.sizing import MOST_SYMBOLS, Sizer, Sizes
+from unsmear.settings import RULE_CONSTANTS, EqualizerSettings
+
+_NETWORK_SETTINGS = {"structure", "rule", "hidden", "hidden_taps", "preset", *RULE_CONSTANTS}
+_SMEAR = 1  # symbols on either side of a sample that it tells much about
+_VOLTERRA_SYMBOLS = 3
+
+
+class Design(NamedTuple):
+    """Settings for decoding onwards from the lesson and back from it, and notes on the choice."""
+
+    forward: EqualizerSettings
+    backward: EqualizerSettings
+    notes: list[str]
+
+
+def design(job: Prepared, lesson: Lesson, given: EqualizerSettings) -> Design:
+    """Choose the sizes, and keep a nonlinear structure from seeing enough symbols to learn the reference itself."""
+    if given.rule == "cma":  # it has opened the eye, and the lesson is its hand-over
+        given = with_changes(given, rule="nlms", least_squares=True, step=None)
+    sizer, limit, notes = _sizer(job.samples, lesson, given), job.learnable_span, []
+    chosen = _sized(given, sizer, None)
+    if limit and _span(resolve(chosen)) >= limit:
+        risk = f"A nonlinear equalizer could learn this reference from {limit} of its symbols"
+        if not _NETWORK_SETTINGS & given.model_fields_set:
+            chosen = _sized(with_changes(given, structure="linear"), sizer, None)
+            notes.append(f"{risk}, so the default structure is linear.")
+        elif _span(resolve(narrowed := _sized(_narrowed(given, limit), sizer, limit))) < limit:
+            chosen = narrowed
+            notes.append(f"{risk}, so {given.structure} is shown fewer.")
+        else:
+            limit = None
+            notes.append(f"{risk}, and {given.structure} sees that many: its BER may be flattered.")
+    reverse_sizer = _sizer(backwards(job.samples), lesson.backwards(job.symbols), given)
+    return Design(chosen, _reversed(chosen, reverse_sizer, limit), notes)
+
+
+def _sized(given: EqualizerSettings, sizer: Sizer, limit: int | None) -> EqualizerSettings:
+    usual = resolve(given)
+    fixed = {name for name in Sizes._fields if given.preset or given.initial_taps or getattr(given, name) is not None}
+    if given.structure == "sequence" or not usual.feedback_taps:  # the trellis's memory, or a textbook's plain filter
+        fixed.add("feedback_taps")
+
+    def is_allowed(sizes: Sizes) -> bool:
+        as_given = all(getattr(sizes, name) == getattr(usual, name) for name in fixed)
+        return as_given and _is_blinkered(usual, sizes, limit)
+
+    return with_changes(given, **sizer.best(_sizes_of(usual), is_allowed)._asdict())
+
+
+def _reversed(forward: EqualizerSettings, sizer: Sizer, limit: int | None) -> EqualizerSettings:
+    """Played backwards, the echoes that feedback cancelled come before their symbol, where they take taps."""
+    settings = resolve(forward)
+    sizes, per_symbol = _sizes_of(settings), forward.samples_per_symbol
+    mirrored = sizes._replace(delay=max(sizes.taps // per_symbol - 1 - sizes.delay, 0))
+    if forward.preset:
+        sizes = mirrored
+    keeps_feedback = forward.preset or forward.structure == "sequence" or not sizes.feedback_taps
+
+    def is_allowed(other: Sizes) -> bool:
+        same_feedback = other.feedback_taps == sizes.feedback_taps
+        return (same_feedback or not keeps_feedback) and _is_blinkered(settings, other, limit)
+
+    chosen = sizes if forward.preset else sizer.best(sizes, is_allowed)
+    return with_changes(forward, **chosen._asdict(), initial_taps=None, initial_feedback_taps=None)
+
+
+def _narrowed(given: EqualizerSettings, limit: int) -> EqualizerSettings:
+    if given.structure != "mlp" or given.preset or given.hidden_taps:
+        return given
+    return with_changes(given, hidden_taps=min(max(limit - 1 - 2 * _SMEAR, 1), 7) * given.samples_per_symbol)
+
+
+def _is_blinkered(settings: EqualizerSettings, sizes: Sizes, limit: int | None) -> bool:
+    return limit is None or _span(settings.model_copy(update=sizes._asdict())) < limit
+
+
+def _span(settings: EqualizerSettings) -> int:
+    """How many consecutive symbols the structure can combine nonlinearly."""
+    taps, _, feedback = _sizes_of(settings)
+    seen = -(-min(taps, settings.hidden_taps or taps) // settings.samples_per_symbol)
+    return {
+        "linear": 0,
+        "volterra": _VOLTERRA_SYMBOLS + 2 * _SMEAR,
+        "sequence": feedback + 1 + _SMEAR,
+        "mlp": max(seen + 2 * _SMEAR, seen // 2 + _SMEAR + 1 + feedback),
+    }[settings.structure]
+
+
+def _sizer(samples: Sliceable, lesson: Lesson, settings: EqualizerSettings) -> Sizer:
+    symbols = to_points(lesson.labels[:MOST_SYMBOLS], settings.modulation)
+    return Sizer(samples, settings.samples_per_symbol, lesson.start, symbols, lesson.distinct)
+
+
+def _sizes_of(settings: EqualizerSettings) -> Sizes:
+    return Sizes(*(getattr(settings, name) for name in Sizes._fields))

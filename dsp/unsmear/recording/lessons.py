@@ -1,0 +1,81 @@
+"""Which known symbols train and which are scored. No symbol does both, and neither do two turns of a loop."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unsmear.constellation import UNKNOWN, Labels
+from unsmear.recording.alignment import Alignment
+from unsmear.recording.references import Pattern
+from unsmear.recording.samples import Lazy, Sliceable, cyclic, spans
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The labels to train on, from the recording's symbol `start` on. The first and the last are known."""
+
+    start: int
+    labels: Labels
+    distinct: int
+    """How many of the known ones are no repeats."""
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.labels)
+
+    def backwards(self, symbols: int) -> "Lesson":
+        """The same lesson in a recording of this many symbols that is played backwards."""
+        return Lesson(symbols - self.stop, self.labels[::-1], self.distinct)
+
+
+def divide(
+    pattern: Pattern, found: Alignment, symbols: int, training: int, is_default: bool
+) -> tuple[Lesson | None, Sliceable]:
+    """The lesson, and a label for each of the recording's symbols that is unknown unless it may be scored."""
+    is_payload = len(found.known) > symbols / 2 or len(found.present) >= 2 * training
+    usable = found.present[: len(found.present) // 2] if is_payload and is_default else found.present
+    first = found.present.start - found.offset
+
+    def sent(start: int, stop: int) -> Labels:
+        return cyclic(pattern.labels, start - found.offset, stop - found.offset)
+
+    width = _length_holding(training, Lazy(len(usable), lambda a, b: sent(usable.start + a, usable.start + b)))
+    if is_payload and len(found.known) > pattern.period:
+        width = min(width, pattern.period // 2)
+
+    def in_period(start: int, stop: int) -> Labels:
+        mask = np.zeros(stop - start, np.uint8)
+        for begin in (first % len(pattern) % pattern.period - turn - start for turn in (0, pattern.period)):
+            mask[max(begin, 0) : max(begin + width, 0)] = UNKNOWN
+        return mask
+
+    # All ones at each place of the pattern that trains, so that `|` makes a label unknown.
+    trains = Lazy(len(pattern), lambda start, stop: cyclic(Lazy(pattern.period, in_period), start, stop))
+
+    def taught(start: int, stop: int) -> Labels:
+        mask: Labels = cyclic(trains, first + start, first + stop)
+        return sent(usable.start + start, usable.start + stop) | ~mask
+
+    def scored(start: int, stop: int) -> Labels:
+        labels = np.full(stop - start, UNKNOWN, np.uint8)
+        low, high = max(start, found.known.start), min(stop, found.known.stop)
+        if low < high:
+            labels[low - start : high - start] = sent(low, high) | cyclic(
+                trains, low - found.offset, high - found.offset
+            )
+        return labels
+
+    labels = taught(0, _length_holding(training, Lazy(len(usable), taught)))
+    known = np.flatnonzero(labels != UNKNOWN)
+    lesson = Lesson(usable.start + int(known[0]), labels[known[0] : known[-1] + 1], width) if len(known) else None
+    return lesson, Lazy(symbols, scored)
+
+
+def _length_holding(count: int, labels: Sliceable) -> int:
+    """How many labels it takes to have `count` known ones, or all of them."""
+    for start, stop in spans(0, len(labels) if count else 0, 1 << 14):
+        known = np.flatnonzero(labels[start:stop] != UNKNOWN)
+        if len(known) >= count:
+            return start + int(known[count - 1]) + 1
+        count -= len(known)
+    return len(labels) if count else 0

@@ -1,0 +1,177 @@
+"""`equalize`: a whole recording in one call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from unsmear.constellation import UNKNOWN, Labels, Signal
+from unsmear.recording.decoding import Pass, outwards
+from unsmear.recording.design import design
+from unsmear.recording.lessons import Lesson
+from unsmear.recording.preparation import Prepared, Progress, prepare
+from unsmear.recording.references import ReferenceKind
+from unsmear.recording.samples import Sliceable, backwards, spans
+from unsmear.recording.scoring import ErrorRate, Score
+from unsmear.results import Block, Metrics
+from unsmear.settings import EqualizerSettings
+
+_SHOWN = 4000  # symbols kept for a picture
+_OF_RAW_SAMPLES = {"sample_rate", "symbol_rate", "carrier_frequency", "samples_per_symbol", "complex_samples"}
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a report draws."""
+
+    history: list[Metrics]
+    """The metrics from the start of the lesson to the end of the recording."""
+    lesson: range
+    score: Score
+    shown: range
+    """Some symbols after the lesson, of which `soft` is the output."""
+    soft: Signal
+    taps: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What became of a recording."""
+
+    metrics: Metrics
+    """The counts are totals. The running figures are those at the end."""
+    settings: EqualizerSettings
+    """With the sizes that were chosen: passing them again repeats the run."""
+    offset: int | None
+    """The index in the decisions of the reference's first symbol: negative if it was sent before the recording."""
+    before: ErrorRate | None
+    after: ErrorRate | None
+    snr_db: float
+    """The median SNR at the slicer while locked."""
+    locked_share: float
+    clock_offset: float | None
+    """How much faster the sender's clock ran than the rates say, in ppm."""
+    notes: tuple[str, ...]
+    trace: Trace = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Result(Summary):
+    """A summary, and the output for each symbol of the recording."""
+
+    decisions: Labels = field(repr=False)
+    soft: Signal = field(repr=False)
+    llrs: NDArray[np.float32] | None = field(repr=False)
+
+
+def equalize(
+    samples: ArrayLike | Sliceable,
+    reference: ArrayLike | str | None = None,
+    *,
+    reference_kind: ReferenceKind | None = None,
+    progress: Progress = lambda stage, share: None,
+    **settings: Any,
+) -> Result:
+    """Equalize a whole recording: recover its clock and carrier, find the reference, choose sizes, train and decode.
+
+    `reference` is a preamble, a message or one turn of a loop, as labels or as levels at any scale, or a name such as
+    "prbs15". Without one the start is blind. `settings` are those of `EqualizerSettings`.
+    """
+    job = prepare(samples, reference, EqualizerSettings(**settings), reference_kind, progress)
+    blocks: list[Block] = []
+    summary = decode(job, job.settings, blocks.append, progress)
+    llrs = [block.llrs for block in blocks if block.llrs is not None]
+    return Result(
+        **vars(summary),
+        decisions=np.concatenate([block.decisions for block in blocks]),
+        soft=np.concatenate([block.soft for block in blocks]),
+        llrs=np.concatenate(llrs) if llrs else None,
+    )
+
+
+def decode(job: Prepared, settings: EqualizerSettings, take: Callable[[Block], None], progress: Progress) -> Summary:
+    """Equalize a prepared recording, handing its blocks to `take` in order and keeping none."""
+    lesson, backward, notes = job.lesson or Lesson(0, np.zeros(0, np.uint8), 0), None, list[str]()
+    if job.lesson:
+        settings, reverse, notes = design(job, lesson, settings)
+        backward = Pass.of(reverse, backwards(job.samples), lesson.backwards(job.symbols), None)
+    forward = Pass.of(settings, job.samples, lesson, job.scored)
+    score, done, soft = Score(job.symbols, settings.modulation), 0, []
+    shown = range(job.symbols)[max(min(lesson.stop, job.symbols - _SHOWN), 0) :][:_SHOWN]
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        progress(f"Equalizing ({settings.structure})", done / job.symbols)
+
+    for block in outwards(forward, backward, advance):
+        if job.scored:
+            score.add(block.start, block.decisions, job.scored[block.start : block.start + len(block.decisions)])
+        if block.start < shown.stop and block.start + len(block.soft) > shown.start:
+            soft.append(block.soft[max(shown.start - block.start, 0) : shown.stop - block.start].copy())
+        take(block)
+    trace = Trace(
+        forward.history, range(lesson.start, lesson.stop), score, shown, np.concatenate(soft), forward.equalizer.taps
+    )
+    return _summarise(job, forward, backward, trace, notes)
+
+
+def _summarise(job: Prepared, forward: Pass, backward: Pass | None, trace: Trace, notes: list[str]) -> Summary:
+    last, after = forward.equalizer.metrics, trace.score.rate()
+    trained = 0 if job.is_blind else int(np.count_nonzero(forward.lesson.labels != UNKNOWN))
+    metrics = replace(
+        last,
+        symbols=job.symbols,
+        bits=after.bits if after else 0,
+        bit_errors=after.bit_errors if after else 0,
+        symbol_errors=trace.score.symbol_errors,
+        ber=after.ber if after else None,
+        recent_ber=last.recent_ber if job.scored else None,
+        trained_symbols=trained,
+        invalid_samples=job.invalid_samples + last.invalid_samples + _invalid_before(backward),
+        carrier_offset=(job.carrier_offset or 0)
+        + last.carrier_offset * (-1 if job.found and job.found.mirrored else 1),
+        phase_ambiguous=job.found is None or last.phase_ambiguous,
+    )
+    looks = [look for way in (forward, backward) if way for look in _weighed(way)] or [(1, last)]
+    weights, locked = np.array([(weight, look.locked) for weight, look in looks]).T
+    snrs = [look.snr_db for _, look in looks]
+    snr_db = np.quantile(snrs, 0.5, weights=weights * (locked if locked.any() else 1), method="inverted_cdf")
+    restored = job.given.model_dump(include=_OF_RAW_SAMPLES)
+    chosen = forward.equalizer.settings.replace(**restored, training_symbols=trained)
+    if job.found and not after:
+        notes = [*notes, "Every known symbol was trained on, so there is no BER: lower training_symbols to get one."]
+    return Summary(
+        metrics=metrics,
+        settings=chosen.replace(rule="cma") if job.given.rule == "cma" else chosen,
+        offset=job.found.offset if job.found else None,
+        before=job.before,
+        after=after,
+        snr_db=float(snr_db),
+        locked_share=float(np.average(locked, weights=weights)),
+        clock_offset=job.clock_offset,
+        notes=(*job.notes, *notes),
+        trace=trace,
+    )
+
+
+def _weighed(way: Pass) -> list[tuple[int, Metrics]]:
+    """The looks at the metrics from the middle of the lesson on, each with the symbols that it stands for."""
+    pairs = zip(way.history, way.history[1:], strict=False)
+    return [
+        (new.symbols - old.symbols, new)
+        for old, new in pairs
+        if new.symbols > max(len(way.lesson.labels) / 2, old.symbols)
+    ]
+
+
+def _invalid_before(backward: Pass | None) -> int:
+    """The invalid samples before the lesson, which only the backward equalizer has met."""
+    if backward is None:
+        return 0
+    step, lesson = backward.equalizer.settings.samples_per_symbol, backward.lesson
+    shared = spans(lesson.start * step, lesson.stop * step)
+    twice = sum(int(np.count_nonzero(~np.isfinite(backward.samples[start:stop]))) for start, stop in shared)
+    return max(backward.equalizer.metrics.invalid_samples - twice, 0)

@@ -1,0 +1,174 @@
+"""Everything that comes before the equalizer: the front end, the search for the reference, and the lesson."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from unsmear.constellation import is_complex
+from unsmear.errors import UnsmearError
+from unsmear.frontend import FrontEnd, needs_front_end
+from unsmear.recording.alignment import Alignment
+from unsmear.recording.blind import agreeing, blind_lesson
+from unsmear.recording.lessons import Lesson, divide
+from unsmear.recording.references import ReferenceKind
+from unsmear.recording.samples import CHUNK, Lazy, Sliceable, Spool, spans
+from unsmear.recording.scoring import ErrorRate, unequalized
+from unsmear.recording.search import Reference
+from unsmear.settings import EqualizerSettings
+
+Progress = Callable[[str, float], None]
+"""Told the name of the stage under way and the share of it that is done."""
+
+_RATES: dict[str, Any] = {"sample_rate": None, "symbol_rate": None, "carrier_frequency": None, "complex_samples": None}
+
+
+@dataclass
+class Prepared:
+    """A recording that is ready for any equalizer."""
+
+    samples: Sliceable
+    """Whole symbols."""
+    given: EqualizerSettings
+    settings: EqualizerSettings
+    """The settings given, as they apply to `samples`."""
+    invalid_samples: int = 0
+    """Those that the front end has taken out."""
+    clock_offset: float | None = None
+    carrier_offset: float | None = None
+    lesson: Lesson | None = None
+    is_blind: bool = True
+    found: Alignment | None = None
+    scored: Sliceable | None = None
+    """For each symbol its label, if that is known and may be scored."""
+    learnable_span: int | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def symbols(self) -> int:
+        return len(self.samples) // self.settings.samples_per_symbol
+
+    @property
+    def strongest(self) -> Sliceable:
+        """The strongest sample of each symbol."""
+        step, phase = self.settings.samples_per_symbol, self.found.phase if self.found else 0
+        return Lazy(self.symbols, lambda start, stop: self.samples[start * step : stop * step][phase::step])
+
+    @cached_property
+    def before(self) -> ErrorRate | None:
+        """The BER without an equalizer."""
+        if self.found is None or self.scored is None:
+            return None
+        return unequalized(self.strongest, self.scored, self.found.known, self.settings.modulation)
+
+
+def prepare(
+    samples: ArrayLike | Sliceable,
+    reference: ArrayLike | str | None,
+    settings: EqualizerSettings,
+    reference_kind: ReferenceKind | None,
+    progress: Progress,
+) -> Prepared:
+    """Recover clock and carrier, find the reference, and decide what to train on and what to score."""
+    raw = _checked(samples, settings)
+    sought = None if reference is None else Reference(reference, settings, reference_kind)
+    job = _synchronised(raw, settings, partial(progress, "Recovering the clock"))
+    if sought is not None:
+        pattern, found = sought.find(job.samples, job.settings, partial(progress, "Finding the reference"))
+        training = 0 if settings.rule == "cma" else settings.training_symbols
+        is_default = "training_symbols" not in settings.model_fields_set
+        job.found, (job.lesson, job.scored) = found, divide(pattern, found, job.symbols, training, is_default)
+        job.learnable_span = pattern.learnable_span(repeated=len(found.known) > pattern.period)
+        job.is_blind = job.lesson is None
+        _straighten(job, found)
+    if job.is_blind and not (settings.initial_taps or settings.preset):
+        job.lesson = blind_lesson(job.samples, job.settings, partial(progress, "Starting blind"))
+        if job.lesson is None:
+            job.notes.append("The blind start never locked: check the modulation and the rates, or give a reference.")
+        elif job.scored is not None:
+            job.lesson = agreeing(job.lesson, job.scored, settings.modulation)
+    return job
+
+
+def _checked(samples: ArrayLike | Sliceable, settings: EqualizerSettings) -> Sliceable:
+    checked = samples if isinstance(samples, Lazy) else np.atleast_1d(np.asarray(samples).squeeze())
+    head = checked[:CHUNK]
+    if head.dtype.kind not in "biufc" or head.ndim != 1:
+        raise UnsmearError(f"samples must be a vector of numbers, not {head.dtype} in {head.ndim} dimensions")
+    if not len(head):
+        raise UnsmearError("the recording holds no samples")
+    if is_complex(settings.modulation) and np.isrealobj(head) and not settings.carrier_frequency:
+        raise UnsmearError(f"{settings.modulation} needs complex samples, or real ones with a carrier_frequency")
+    return checked
+
+
+def _synchronised(raw: Sliceable, given: EqualizerSettings, progress: Callable[[float], None]) -> Prepared:
+    """The recording at a whole number of samples a symbol, through the front end if it needs one."""
+    per_symbol = given.samples_per_symbol
+    rates = given if needs_front_end(given) else given.replace(sample_rate=per_symbol, symbol_rate=1)
+    if not needs_front_end(given) and not _clock_slips(raw, rates):
+        return Prepared(_whole_symbols(raw, per_symbol), given, with_changes(given, **_RATES))
+    front, output = _front_end(raw, rates), Spool()
+    for start, stop in spans(0, len(raw)):
+        output.append(front.process(raw[start:stop]))
+        progress(stop / len(raw))
+    output.append(front.flush())
+    if not len(output):
+        raise UnsmearError("the recording is shorter than one symbol: check the rates")
+    settings = with_changes(given, samples_per_symbol=front.samples_per_symbol, **_RATES)
+    job = Prepared(output, given, settings, front.invalid_samples, front.clock_offset, front.carrier_offset)
+    if front.ratio > 1 and front.clock_offset is None:
+        job.notes.append("No clock was seen within 7,000 ppm of the symbol rate, so that rate was used as given.")
+    return job
+
+
+def with_changes(settings: EqualizerSettings, **changes: Any) -> EqualizerSettings:
+    """Changed settings that still tell which were given and which were left to their defaults."""
+    return EqualizerSettings(**settings.model_dump(exclude_unset=True) | changes)
+
+
+def _front_end(raw: Sliceable, rates: EqualizerSettings) -> FrontEnd:
+    head = raw[:CHUNK]
+    front = FrontEnd(rates, np.iscomplexobj(head))
+    front.rehearse(head)
+    return front
+
+
+def _clock_slips(raw: Sliceable, rates: EqualizerSettings) -> bool:
+    """Whether a recording said to have a whole number of samples a symbol plainly drifts from it."""
+    if rates.samples_per_symbol == 1:
+        return False
+    front = _front_end(raw, rates)
+    symbols = sum(len(front.process(raw[start:stop])) for start, stop in spans(0, min(len(raw), 8 * CHUNK))) / 2
+    return front.symbols_clocked > symbols / 2 and abs(front.clock_offset or 0) * front.symbols_clocked > 1e6
+
+
+def _whole_symbols(raw: Sliceable, per_symbol: int) -> Sliceable:
+    def read(start: int, stop: int) -> NDArray[Any]:
+        values = raw[min(start, len(raw) - 1) : stop]
+        return np.pad(values, (0, max(stop - start - len(values), 0)), "edge")[: stop - start]
+
+    return Lazy(len(raw) + -len(raw) % per_symbol, read) if len(raw) % per_symbol else raw
+
+
+def _straighten(job: Prepared, found: Alignment) -> None:
+    """Undo a mirrored spectrum, and a carrier offset that the equalizer would otherwise have to pull in."""
+    samples, turns = job.samples, found.frequency / job.settings.samples_per_symbol
+    if abs(found.frequency) * min(len(found.present), 2048) < 0.25:  # too little to tell from noise
+        turns = 0
+    if not (turns or found.mirrored):
+        return
+    head = samples[:CHUNK]
+    mean, ramp = head[np.isfinite(head)].mean() if turns else 0, np.exp(-2j * np.pi * turns * np.arange(1024))
+
+    def read(start: int, stop: int) -> NDArray[Any]:
+        values = samples[start:stop] - np.complex64(mean)
+        carrier = np.outer(np.exp(-2j * np.pi * turns * np.arange(start, stop, 1024)), ramp).astype(np.complex64)
+        return np.asarray((values.conj() if found.mirrored else values) * carrier.ravel()[: stop - start])
+
+    job.samples = Lazy(len(samples), read)
+    if turns:
+        job.carrier_offset = (job.carrier_offset or 0) + found.frequency * (-1 if found.mirrored else 1)

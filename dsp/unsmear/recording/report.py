@@ -1,0 +1,113 @@
+"""One picture of what the equalizer did to a recording."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+from numpy.typing import NDArray
+
+from unsmear.constellation import UNKNOWN, Modulation, is_complex, points
+from unsmear.recording.pipeline import Summary, Trace
+from unsmear.recording.preparation import Prepared
+from unsmear.recording.samples import centred
+from unsmear.recording.scoring import ErrorRate, level
+
+_BEFORE, _AFTER, _FAULT, _FAINT = "#8a8f98", "#1f6fb4", "#c8402f", "#eceef1"
+
+
+def draw(job: Prepared, summary: Summary, title: str) -> Figure:
+    """Symbols before and after, the learning curve, the step size, errors over time and the filter's response."""
+    figure = Figure(figsize=(14, 8.4), dpi=110, layout="constrained")
+    settings, trace = summary.settings, summary.trace
+    sizes = f"{settings.structure}, {settings.taps} taps, {settings.feedback_taps} fed back"
+    figure.suptitle(f"{title}   ·   {settings.modulation}, {job.symbols:,} symbols   ·   {sizes}", parse_math=False)
+    before, after, errors, learning, step, response = figure.subplots(2, 3).flat
+    _symbols(before, _unequalized(job, trace.shown), settings.modulation, _BEFORE)
+    _symbols(after, trace.soft, settings.modulation, _AFTER)
+    before.set_title(f"Before{_caption(summary.before)}")
+    after.set_title(f"After{_caption(summary.after)}")
+    if summary.after:
+        _errors(errors, trace, summary.after)
+    else:
+        _snr(errors, trace)
+    _curve(learning, trace, [10 * np.log10(max(look.mse, 1e-9)) for look in trace.history])
+    learning.set(title="Learning curve", ylabel="MSE (dB)")
+    _curve(step, trace, [look.step_size for look in trace.history])
+    step.set(title=f"Step size ({settings.rule})", ylim=(0, None))
+    _response(response, trace.taps, job.settings.samples_per_symbol)
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+    return figure
+
+
+def _caption(rate: ErrorRate | None) -> str:
+    return f": BER {rate.ber:.2g} ({rate.bit_errors:,} of {rate.bits:,} bits)" if rate else ""
+
+
+def _unequalized(job: Prepared, shown: range) -> NDArray[Any]:
+    samples = job.strongest[shown.start : shown.stop]
+    labels = job.scored[shown.start : shown.stop] if job.scored else np.zeros(0, np.uint8)
+    is_known = np.count_nonzero(labels != UNKNOWN) > 64
+    return level(samples, labels, job.settings.modulation) if is_known else centred(samples)
+
+
+def _symbols(axes: Axes, values: NDArray[Any], modulation: Modulation, colour: str) -> None:
+    """A constellation, or levels against time."""
+    table = points(modulation)
+    reach = 1.1 * max(1.4 * np.abs(table.real).max(), np.quantile(np.abs(values.real), 0.998))
+    if is_complex(modulation):
+        axes.plot(values.real, values.imag, ".", color=colour, markersize=2.5, alpha=0.5)
+        axes.plot(table.real, table.imag, "k+", markersize=6)
+        axes.set(xlabel="I", ylabel="Q", xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+    else:
+        axes.plot(values.real, ".", color=colour, markersize=2.5, alpha=0.5)
+        axes.set(xlabel="Symbol, in a stretch after training", ylabel="Level", ylim=(-reach, reach), yticks=table)
+        axes.yaxis.set_major_formatter("{x:.2f}")
+
+
+def _errors(axes: Axes, trace: Trace, total: ErrorRate) -> None:
+    score = trace.score
+    edges = np.arange(len(score.errors) + 1) * score.stretch
+    unscored = np.append(score.bits == 0, False)
+    top = max(score.errors.max(), 1) * 1.15
+    axes.fill_between(edges, 0, top * unscored, step="post", color=_FAINT, linewidth=0, label="not scored")
+    axes.stairs(score.errors, edges, fill=True, color=_FAULT)
+    if not total.bit_errors:
+        axes.text(0.5, 0.5, "no errors", transform=axes.transAxes, ha="center")
+    axes.set(title="Errors over time", xlabel="Symbol", ylabel=f"Bit errors in {score.stretch:,} symbols")
+    axes.set(ylim=(0, top), xlim=(0, edges[-1]))
+    axes.locator_params(axis="y", integer=True)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.legend(loc="upper right")
+
+
+def _snr(axes: Axes, trace: Trace) -> None:
+    """What stands in for errors where none can be counted."""
+    symbols = [trace.lesson.start + look.symbols for look in trace.history]
+    axes.plot(symbols, [look.snr_db for look in trace.history], color=_AFTER)
+    unlocked = [not look.locked for look in trace.history]
+    shading = {"transform": axes.get_xaxis_transform(), "color": _FAINT, "label": "not locked"}
+    axes.fill_between(symbols, 0, 1, where=unlocked, step="pre", **shading)  # type: ignore[arg-type]
+    axes.set(title="SNR over time (no errors can be counted)", xlabel="Symbol", ylabel="SNR at the slicer (dB)")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.legend(loc="lower right")
+
+
+def _curve(axes: Axes, trace: Trace, values: list[float]) -> None:
+    looks = [(look.symbols, value) for look, value in zip(trace.history, values, strict=True) if look.symbols]
+    axes.plot(*zip(*looks, strict=True), color=_AFTER)
+    if trace.lesson:
+        axes.axvspan(1, len(trace.lesson), color=_FAINT, label="training", zorder=0)
+        axes.legend(loc="upper right")
+    axes.set(xscale="log", xlabel="Symbols since training began")
+
+
+def _response(axes: Axes, taps: NDArray[Any], per_symbol: int) -> None:
+    frequency = np.linspace(-0.5 if np.iscomplexobj(taps) else 0, 0.5, 513)
+    gain = np.abs(np.exp(-2j * np.pi * np.outer(frequency, np.arange(len(taps)))) @ taps) + 1e-30
+    axes.plot(frequency * per_symbol, 20 * np.log10(gain / gain.max()), color=_AFTER)
+    axes.set(title="Response of the forward taps", xlabel="Frequency (symbol rates)", ylabel="Gain (dB)")
+    axes.set_ylim(max(axes.get_ylim()[0], -50), 2)

@@ -1,0 +1,84 @@
+"""Finds a reference, in whichever form it was given, or says why it cannot be used."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unsmear.constellation import BITS_PER_SYMBOL, UNKNOWN, Labels, is_complex, label_bits, points
+from unsmear.errors import UnsmearError
+from unsmear.recording import prbs
+from unsmear.recording.alignment import Alignment, align, match
+from unsmear.recording.blind import blind_lesson, symmetries
+from unsmear.recording.references import Pattern, ReferenceKind, interpret, to_labels
+from unsmear.recording.samples import Sliceable, centred
+from unsmear.recording.table import ChoiceNeededError
+from unsmear.settings import EqualizerSettings
+
+
+class Reference:
+    """A reference as the caller gave it. Making one checks it, before any long work."""
+
+    def __init__(self, given: ArrayLike | str, settings: EqualizerSettings, kind: ReferenceKind | None) -> None:
+        self._name = given.lower().replace("-", "") if isinstance(given, str) else None
+        if self._name is None:
+            self._patterns = [interpret(given, settings.modulation, kind)]
+        else:
+            # Inverted bits are more than inverted polarity where a symbol has several.
+            polarities = (False, True) if BITS_PER_SYMBOL[settings.modulation] > 1 else (False,)
+            self._patterns = [Pattern.of_prbs(self._name, settings.modulation, None, flip) for flip in polarities]
+        labels = self._patterns[0].labels[:4096]
+        self._may_be_levels = kind is None and self._name is None and np.array_equal(np.ravel(given)[:4096], labels)
+
+    def find(
+        self, samples: Sliceable, settings: EqualizerSettings, progress: Callable[[float], None]
+    ) -> tuple[Pattern, Alignment]:
+        """The pattern, and where it is."""
+        per_symbol, patterns = settings.samples_per_symbol, self._patterns
+        if self._name and not isinstance(patterns[0].labels, np.ndarray):
+            patterns = list(_seeded(self._name, samples, settings, progress))
+        found = [(pattern, place) for pattern in patterns if (place := align(samples, per_symbol, pattern, progress))]
+        if not found:
+            raise UnsmearError(
+                f"the reference is not in the recording, read as {settings.modulation} at "
+                f"{per_symbol} sample{'s' * (per_symbol > 1)} a symbol: check the file, the modulation and the rates"
+            )
+        pattern, place = max(found, key=lambda item: abs(item[1].gain))
+        if self._may_be_levels and not is_complex(settings.modulation):
+            _refuse_levels_as_labels(samples, per_symbol, pattern, place)
+        return pattern, place
+
+
+def _refuse_levels_as_labels(samples: Sliceable, per_symbol: int, pattern: Pattern, place: Alignment) -> None:
+    """0 to 3 are Gray labels by convention. Levels that count upwards look alike, and would give a false BER."""
+    start, stop = place.present.start, min(place.present.stop, place.present.start + 4096)
+    heard = samples[start * per_symbol : stop * per_symbol][place.phase :: per_symbol]
+    as_labels = pattern.symbols(start - place.offset, stop - place.offset)
+    numbers = np.where(as_labels != 0, to_labels(as_labels, pattern.modulation), UNKNOWN)
+    as_levels = np.append(np.sort(points(pattern.modulation)), np.zeros(256))[numbers]
+    if abs(match(heard, as_levels).gain) > 1.02 * abs(match(heard, as_labels).gain):
+        question = "the reference fits the recording better as rising levels than as Gray labels"
+        raise ChoiceNeededError(question, "reference_kind", ["levels", "labels"])
+
+
+def _seeded(
+    name: str, samples: Sliceable, settings: EqualizerSettings, progress: Callable[[float], None]
+) -> Iterator[Pattern]:
+    """A PRBS too long to search, from the place in it that the recording's own decisions show."""
+    modulation, per_symbol = settings.modulation, settings.samples_per_symbol
+
+    def guesses() -> Iterator[Labels]:
+        if modulation == "bpsk":
+            for start in range(0, len(samples), max(len(samples) // 8, 1 << 14)):
+                heard = centred(samples[start : start + (per_symbol << 14)]).real
+                yield from (to_labels(heard[phase::per_symbol], modulation) for phase in range(per_symbol))
+        if lesson := blind_lesson(samples, settings, progress):
+            yield lesson.labels
+
+    for guess in guesses():
+        for labels in symmetries(guess, modulation):
+            for inverted in (False, True):
+                bits = label_bits(labels, modulation).ravel() ^ np.uint8(inverted)
+                if (seed := prbs.find_seed(bits, prbs.POLYNOMIALS[name])) is not None:
+                    yield Pattern.of_prbs(name, modulation, seed, inverted and modulation != "bpsk")
+                    return

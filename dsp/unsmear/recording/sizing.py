@@ -1,0 +1,108 @@
+"""Chooses taps, delay and feedback from the training symbols, by least squares."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from unsmear.recording.samples import Sliceable, centred
+
+MOST_SYMBOLS = 6000
+"""Training symbols beyond these tell no more about sizes."""
+
+_STEPS = (0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 28, 40, 56, 80, 110, 150, 200)
+_REACH = 224  # samples on either side of a symbol
+_MOST_FEEDBACK = 110
+_WEIGHT_PRICE = 0.001  # the share of the MSE that a weight must save, to pay for the noise of adapting it
+_FEEDBACK_PRICE = 0.03  # the same for using feedback at all, since wrong decisions come back through it
+_USUAL_BONUS = 0.05  # the usual sizes also leave room for distortion and drift, which this fit cannot see
+
+
+class Sizes(NamedTuple):
+    taps: int
+    delay: int
+    feedback_taps: int
+
+
+class Sizer:
+    """Rates sizes by the error that the best linear filter with feedback of those sizes would leave."""
+
+    def __init__(self, samples: Sliceable, per_symbol: int, start: int, symbols: NDArray[Any], distinct: int) -> None:
+        """`symbols` are the points sent from `start` on, zero if unknown; `distinct` of them are no repeats."""
+        self._per_symbol, symbols = per_symbol, symbols[:MOST_SYMBOLS]
+        known = symbols != 0
+        self._count = int(known.sum())
+        self._distinct = min(distinct, self._count)
+        first, last = start * per_symbol - _REACH, (start + len(symbols)) * per_symbol + _REACH
+        heard = np.pad(centred(samples[max(first, 0) : last]), (max(-first, 0), max(last - len(samples), 0)))
+        windows = sliding_window_view(heard, 2 * _REACH + per_symbol)[::per_symbol]
+        if np.iscomplexobj(heard):
+            symbols = symbols * _carrier(windows[:, _REACH - 8 : _REACH + 9], symbols)
+        past = sliding_window_view(np.pad(symbols, (_MOST_FEEDBACK, 0)), _MOST_FEEDBACK + 1)[:, ::-1]
+        self._rails = 2 if np.iscomplexobj(heard) else 1
+        self._first_symbol = windows.shape[1]
+        table = np.hstack([windows[known], past[known]]).view(np.float64)  # I and Q are separate inputs
+        table -= table.mean(axis=0)
+        self._gram = table.T @ table / self._count
+        self._cost = cache(self._rate)
+
+    def best(self, usual: Sizes, allowed: Callable[[Sizes], bool]) -> Sizes:
+        """The best of the allowed sizes, searching along one at a time; `usual` unless others are clearly better."""
+
+        def cost(sizes: Sizes) -> float:
+            return self._cost(sizes) - _USUAL_BONUS * (sizes == usual) if allowed(sizes) else np.inf
+
+        def descend(sizes: Sizes) -> Sizes:
+            while (better := min([sizes, *self._neighbours(sizes)], key=cost)) != sizes:
+                sizes = better
+            return sizes
+
+        # A filter with feedback and one without lie in different valleys.
+        starts = [usual, usual._replace(feedback_taps=0), Sizes(self._per_symbol, 0, 0)]
+        return min([usual, *map(descend, starts)], key=cost)
+
+    def _neighbours(self, sizes: Sizes) -> Iterator[Sizes]:
+        taps, delay, feedback = sizes
+        for step in _STEPS:
+            yield Sizes(taps + (step - delay) * self._per_symbol, step, feedback)
+            yield Sizes((delay + 1 + step) * self._per_symbol, delay, feedback)
+            yield Sizes(taps, step, feedback)
+            yield Sizes(taps, delay, step)
+        yield from (Sizes(taps, max(taps // self._per_symbol - step - 1, 0), feedback) for step in _STEPS[:8])
+
+    def _rate(self, sizes: Sizes) -> float:
+        """The log of the MSE to expect on other symbols (after Akaike), plus the price of the weights."""
+        stop = _REACH + (sizes.delay + 1) * self._per_symbol
+        weights = (sizes.taps + sizes.feedback_taps) * self._rails
+        fits = sizes.delay * self._per_symbol < sizes.taps <= stop <= self._first_symbol
+        if not fits or sizes.feedback_taps > _MOST_FEEDBACK or 3 * weights > self._distinct:
+            return np.inf
+        target = self._first_symbol * self._rails
+        inputs = np.r_[
+            (stop - sizes.taps) * self._rails : stop * self._rails,
+            target + self._rails : target + (1 + sizes.feedback_taps) * self._rails,
+        ]
+        outputs = slice(target, target + self._rails)
+        cross = self._gram[inputs, outputs]
+        explained = cross.T @ np.linalg.solve(self._gram[np.ix_(inputs, inputs)] + 1e-6 * np.eye(weights), cross)
+        error = max(np.trace(self._gram[outputs, outputs] - explained), 1e-4)
+        price = weights * (_WEIGHT_PRICE / self._rails + 3 / self._distinct)
+        return float(np.log(error) + price + _FEEDBACK_PRICE * (sizes.feedback_taps > 0))
+
+
+def _carrier(windows: NDArray[Any], symbols: NDArray[Any]) -> NDArray[Any]:
+    """The slow wander of the carrier's phase, which the equalizer will track and which would hide the rest."""
+    known = symbols != 0
+    if known.sum() < 512:
+        return np.ones(len(symbols), complex)
+    turn = np.ones(len(symbols), complex)
+    output = windows[:, windows.shape[1] // 2]
+    for width in (255, 127):
+        turn = np.exp(1j * np.angle(np.convolve(output * symbols.conj(), np.hanning(width), "same")))
+        turn *= np.exp(-1j * np.angle(turn.sum()))
+        inputs = np.hstack([windows, windows.conj()])
+        output = inputs @ np.linalg.lstsq(inputs[known], (symbols * turn)[known])[0]
+    return turn
