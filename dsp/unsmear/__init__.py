@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from unsmear.analysis.simulation import simulate
+    from unsmear.analysis.sweep import sweep
     from unsmear.equalizer import Equalizer
     from unsmear.errors import UnsmearError
     from unsmear.link.link import Link
@@ -22,6 +24,8 @@ __all__ = [
     "Metrics",
     "UnsmearError",
     "equalize",
+    "simulate",
+    "sweep",
 ]
 
 # Loaded on first use, so that the client and `--help` never wait for numba or scipy.
@@ -35,6 +39,8 @@ _HOMES = {
     "Metrics": "results",
     "UnsmearError": "errors",
     "equalize": "recording.pipeline",
+    "simulate": "analysis.simulation",
+    "sweep": "analysis.sweep",
 }
 
 

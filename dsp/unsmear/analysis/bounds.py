@@ -97,7 +97,7 @@ def _wiener_filter(link: LinkSettings, single_tap: bool) -> LinearFilter:
         inputs = windows[start : start + 4000].reshape(4000, -1)
         covariance, cross = covariance + inputs.T @ inputs, cross + sent[start : start + 4000] @ inputs
     weights = np.linalg.lstsq(covariance, cross)[0]
-    weights *= np.sum(abs(sent) ** 2) / np.vdot(cross, weights).real  # least squares shrinks the constellation
+    weights *= np.vdot(sent, sent).real / np.vdot(cross, weights).real  # least squares shrinks the constellation
     weights = weights.reshape(len(rails), -1)
     return LinearFilter(weights.astype(sent.dtype), (-centre @ weights.sum(axis=1)).item(), lead, link.modulation)
 

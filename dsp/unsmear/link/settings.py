@@ -93,6 +93,20 @@ class LinkSettings(BaseModel):
             or any(taps_of(channel).imag.any() for channel in channels)
         )
 
+    def describe(self) -> str:
+        """The link in a few words, its SNR aside.
+
+        >>> LinkSettings(channel=[0.6, 0.8], distortion="cubic").describe()
+        'bpsk, 2-tap channel, cubic'
+        """
+        channel = self.channel if isinstance(self.channel, str) else f"{len(self.channel)}-tap"
+        features = {
+            self.distortion: self.distortion != "none",
+            "drifting": self.drift_to is not None,
+            f"carrier offset {self.carrier_offset:g}": self.carrier_offset != 0,
+        }
+        return ", ".join([self.modulation, f"{channel} channel", *filter(features.get, features)])
+
     def replace(self, **changes: Any) -> Self:
         """A validated copy with these settings changed."""
         return self.model_validate(dict(self) | changes)

@@ -1,0 +1,93 @@
+"""Seeded runs of one detector on one link: the tasks that a sweep hands to its workers."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unsmear.analysis.bounds import EDGE, Yardstick, bit_errors, nearest_labels, yardstick_errors
+from unsmear.constellation import Labels, Modulation, points
+from unsmear.defaults import resolve
+from unsmear.equalizer import Equalizer
+from unsmear.errors import UnsmearError
+from unsmear.link.link import Link
+from unsmear.link.settings import LinkSettings
+from unsmear.settings import EqualizerSettings
+
+Detector = EqualizerSettings | Yardstick
+Curve = NDArray[np.float64]
+
+MAX_TRAINING_SYMBOLS = 10**7
+
+
+def suited(equalizer: EqualizerSettings, link: LinkSettings) -> EqualizerSettings:
+    """The equalizer's settings, filled in for the link's signal, unless they ask for one that it does not send."""
+    if equalizer.modulation not in (link.modulation, "bpsk"):
+        raise UnsmearError(f"the link sends {link.modulation}, not {equalizer.modulation}: set the link's modulation")
+    if equalizer.samples_per_symbol != 1 or equalizer.sample_rate or equalizer.carrier_frequency:
+        raise UnsmearError("a simulated link gives one baseband sample a symbol, so no rate or carrier applies")
+    signal = {"modulation": link.modulation, "complex_samples": link.is_complex}
+    return resolve(EqualizerSettings(**equalizer.model_dump(exclude_unset=True) | signal))
+
+
+def checkpoints(symbols: int) -> NDArray[np.int64]:
+    """Counts of symbols from 1 to `symbols`, evenly spaced on a logarithmic axis."""
+    return np.unique(np.geomspace(1, symbols, 100).round().astype(np.int64))
+
+
+def count_errors(detector: Detector, link: LinkSettings, symbols: int, runs: range) -> list[int]:
+    """The bit errors of each run, in the `symbols` that follow its training."""
+    if isinstance(detector, str):
+        return [yardstick_errors(detector, link.replace(seed=_seed(link.seed, run)), symbols) for run in runs]
+    errors, training = [], detector.training_symbols
+    for equalizer, source in _fresh_pairs(detector, link, runs):
+        samples, labels = source.generate(training + symbols + EDGE)
+        blocks = equalizer.process(samples, labels[:training]), equalizer.flush()
+        decisions = np.concatenate([block.decisions for block in blocks])
+        if equalizer.metrics.phase_ambiguous:
+            decisions = _resolve_ambiguity(decisions, labels, link.modulation)
+        errors.append(bit_errors(decisions[training:-EDGE], labels[training:-EDGE]))
+    return errors
+
+
+def sum_curves(settings: EqualizerSettings, link: LinkSettings, symbols: int, runs: range) -> tuple[Curve, Curve]:
+    """Sums over the runs of each symbol's squared error, and of the step size at each checkpoint."""
+    edges = checkpoints(symbols)
+    squared_errors, steps = np.zeros(symbols), np.zeros(len(edges))
+    for equalizer, source in _fresh_pairs(settings, link, runs):
+        samples, labels = source.generate(symbols + EDGE)
+        reference, blocks, step_at = labels[: settings.training_symbols], [], {}
+        for start, end in pairwise([0, *edges.tolist(), len(samples)]):
+            metrics = equalizer.metrics
+            step_at[metrics.symbols] = metrics.step_size
+            blocks.append(equalizer.process(samples[start:end], reference[start:end]))
+        blocks.append(equalizer.flush())
+        steps += np.interp(edges, list(step_at), list(step_at.values()))  # decisions trail the samples
+        soft = np.concatenate([block.soft for block in blocks])
+        # After a blind start the sent symbols are known only up to a rotation and a shift.
+        truth = np.concatenate([block.decisions for block in blocks]) if equalizer.metrics.phase_ambiguous else labels
+        squared_errors += abs(points(link.modulation)[truth[:symbols]] - soft[:symbols]) ** 2
+    return squared_errors, steps
+
+
+def _seed(seed: int, run: int) -> int:
+    return int(np.random.SeedSequence([seed, run]).generate_state(1, np.uint64)[0]) >> 11
+
+
+def _fresh_pairs(settings: EqualizerSettings, link: LinkSettings, runs: range) -> Iterator[tuple[Equalizer, Link]]:
+    """New weights, symbols and noise for each run. Every detector meets the same ones, so comparisons are paired."""
+    for run in runs:
+        yield Equalizer(settings, seed=_seed(settings.seed, run)), Link(link, seed=_seed(link.seed, run))
+
+
+def _resolve_ambiguity(decisions: Labels, labels: Labels, modulation: Modulation) -> Labels:
+    """Blind decisions, under the shift, mirroring and rotation that best match the end of the message."""
+    constellation = points(modulation)
+    reach = EDGE // 4
+    sent, decided = constellation[labels[-EDGE + reach : -reach]], constellation[decisions[-EDGE:]]
+    matches = np.array([np.correlate(version, sent) for version in (decided, decided.conj())])
+    mirrored, lag = np.unravel_index(abs(matches).argmax(), matches.shape)
+    rotation = matches[mirrored, lag].conj() / abs(matches[mirrored, lag])
+    relabelled = nearest_labels(rotation * (constellation.conj() if mirrored else constellation), modulation)
+    return np.roll(relabelled[decisions], reach - lag)
