@@ -1,6 +1,7 @@
 # Needs only Python 3.11 or newer. uv is fetched into .tools/, and it fills .venv/ from uv.lock.
 
 PYTHON ?= python3
+SPEECH ?= ../shared/data/speech
 UV := .tools/bin/uv
 BIN := .venv/bin
 SYNC := $(UV) sync --frozen --all-extras --python .tools/bin/python
@@ -8,7 +9,7 @@ SYNC := $(UV) sync --frozen --all-extras --python .tools/bin/python
 JAVASCRIPT := clients/javascript
 NODE_MODULES := $(if $(shell command -v npm),$(JAVASCRIPT)/node_modules)
 
-.PHONY: help run test lint format bench install clean
+.PHONY: help run test lint format bench reproduce choosing install clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -33,6 +34,12 @@ format: install ## Format the code and apply ruff's fixes
 
 bench: install ## Time it beside its peers; ARGS="--help" shows how to choose and publish rows
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+reproduce: install ## Run the two papers' experiments; SPEECH=folder holds the speech features
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m experiments.reproduce --speech "$(SPEECH)"
+
+choosing: install ## Measure and draw the structures' BER for docs/choosing.md
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m experiments.choosing docs/images
 
 install: .venv/.development ## Install the product and its development tools in .venv/
 
