@@ -1,0 +1,130 @@
+"""The session routes."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from servers import UNSMEAR, free_port, wait_for
+from streaming import chunks, signal, soft_of, unbroken
+
+from unsmear import Equalizer, UnsmearError
+from unsmear_client import Client, ServiceError
+
+
+def test_a_session_is_created_listed_and_deleted(server, client):
+    created = server.http.post("/v1/sessions")
+    assert created.status_code == 201
+    path = created.headers["Location"]
+    assert server.http.get(path).json() == created.json()
+    assert server.http.get("/v1/sessions").json() == [created.json()]
+    assert created.json()["equalizer"]["rule"] == "aecbp"
+    assert server.http.delete(path).status_code == 204
+    assert [server.http.request(method, path).status_code for method in ("GET", "DELETE")] == [404, 404]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ('{"equalizer": {"hidden": 100000}}', "equalizer.hidden"),
+        ('{"equalizer": {"step": NaN}}', "finite"),
+        ('{"equalizer": {"rule": "ncbp"}}', "noise_variance"),
+        ('{"equaliser": {}}', "equaliser"),
+        ('{"link": {"channel": [0]}}', "not all zero"),
+        ('{"link": {}, "equalizer": {"samples_per_symbol": 2}}', "one sample a symbol"),
+        ('{"name": "\\u001b[2J"}', "name"),
+        ('{"name": "\\ud800"}', "name"),
+        ("{", "JSON"),
+    ],
+)
+def test_bad_settings_are_refused_in_words(server, client, body, cause):
+    reply = server.http.post("/v1/sessions", content=body, headers={"Content-Type": "application/json"})
+    assert reply.status_code == 422
+    assert cause in reply.json()["detail"]
+    assert client.sessions() == []
+
+
+@pytest.mark.parametrize("link", [{"snr_db": "loud"}, {"seed": 9}, {"self": 1}, {"carrier_offset": 0.1}])
+def test_a_bad_patch_changes_nothing(server, client, link):
+    session = client.create(link={}, running=False)
+    before = session.info
+    reply = server.http.patch(f"/v1/sessions/{session.id}", json={"mode": "frozen", "running": True, "link": link})
+    assert reply.status_code == 422
+    assert session.refresh() == before
+
+
+def test_only_a_link_session_has_a_link_to_change(client):
+    with pytest.raises(ServiceError, match="no link") as refusal:
+        client.create().update(link={"snr_db": 3})
+    assert refusal.value.status == 409
+
+
+def test_a_link_runs_pauses_and_follows_its_snr(client):
+    session = client.create(link={"snr_db": 25, "symbol_rate": 200_000})
+    wait_for(lambda: session.refresh().metrics.symbols > 10_000)
+    assert session.info.metrics.recent_ber < 1e-3
+    session.update(link={"snr_db": 5, "channel": np.array([0.6, 0.8])})
+    assert session.info.link.symbol_rate == 200_000
+    wait_for(lambda: session.refresh().metrics.recent_ber > 0.02)
+    paused = session.update(running=False)
+    client.create(link={}).watch().__next__()  # lets time pass
+    assert session.refresh() == paused
+
+
+def test_a_reset_session_repeats_itself(client):
+    parts = chunks(*signal(5000), 1000)
+    session = client.create()
+    first = soft_of(session.stream(parts))
+    session.update(mode="frozen")
+    assert (session.reset().mode, session.info.metrics.symbols) == ("auto", 0)
+    np.testing.assert_array_equal(soft_of(session.stream(parts)), first)
+
+
+def test_state_moves_between_python_and_the_service(client):
+    parts = chunks(*signal(9000), 3000)
+    local = Equalizer(seed=4)
+    blocks = [local.process(*parts[0])]
+    session = client.create()
+    assert session.load_state(local.to_bytes()).equalizer.seed == 4
+    with session.connect() as stream:
+        blocks.append(stream.process(*parts[1]))
+    local = Equalizer.from_bytes(session.state())
+    blocks += [local.process(*parts[2]), local.flush()]
+    np.testing.assert_array_equal(soft_of(blocks), soft_of(unbroken(parts, seed=4)))
+
+
+def test_a_state_that_does_not_fit_is_refused(client):
+    session = client.create(link={}, running=False)
+    state = session.state()
+    for bad, cause in (state[:-9], "damaged"), (b"", "not a saved"), (Equalizer(modulation="pam4").to_bytes(), "pam4"):
+        with pytest.raises(UnsmearError, match=cause):
+            session.load_state(bad)
+    assert session.state() == state
+
+
+def test_the_optimum_of_a_plain_channel_is_that_of_theory(server, client):
+    session = client.create(link={"channel": [1], "snr_db": 6}, running=False)
+    ber = server.http.get(f"/v1/sessions/{session.id}/optimum").json()["ber"]
+    assert ber == pytest.approx(0.0230, rel=0.15)  # Q(10 ** (6 / 20))
+
+
+def test_the_client_says_when_there_is_no_service():
+    with Client(f"http://127.0.0.1:{free_port()}") as client, pytest.raises(ConnectionError, match="unsmear serve"):
+        client.sessions()
+
+
+def test_watch_command(server, client):
+    session = client.create(link={}, name="[bold]mine")
+    command = [UNSMEAR, "watch", "--url", server.url, "--updates", "3"]
+    assert "[bold]mine" in subprocess.check_output([*command, session.id], text=True)
+    lines = subprocess.check_output([*command, "--json"], text=True).splitlines()
+    assert [json.loads(line)["type"] for line in lines] == ["update"] * 3
+    missing = subprocess.run([*command, "nosuch"], capture_output=True, text=True)
+    assert (missing.returncode, missing.stderr) == (1, "Error: there is no such session\n")
+
+
+def test_the_client_and_the_command_line_stay_light():
+    code = "import sys, unsmear_cli.main; from unsmear_client import Client, AsyncClient; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numba", "scipy", "fastapi"} & set(loaded)
