@@ -114,8 +114,10 @@ class History:
         origins = np.unique([0, self._origin, *(event.symbol for event in self._events)])
         inner = np.arange(1, MAX_POINTS - 1, 2)  # never two neighbours
         gap = symbols[inner + 1] - symbols[inner - 1]
-        age = symbols[inner] - origins[np.searchsorted(origins, symbols[inner], "right") - 1]
-        loss = gap / (age + 8 * _FINEST_GAP) + gap / (symbols[-1] - symbols[inner]) + 20 * gap / symbols[-1]
+        origin = origins[np.searchsorted(origins, symbols[inner], "right") - 1]
+        weight = np.where(origin == 0, 20, 1)  # the first convergence is what a viewer most wants to see
+        loss = weight * gap / (symbols[inner] - origin + 8 * _FINEST_GAP)
+        loss += gap / (symbols[-1] - symbols[inner]) + 50 * gap / symbols[-1]
         kept = np.delete(self._points, inner[np.argsort(loss)[: MAX_POINTS // 8]], axis=0)
         self._count = len(kept)
         self._points[: self._count] = kept
