@@ -237,7 +237,7 @@ class UnreadableError(RefusalError):
 
 
 async def _look_after(session: Session) -> None:
-    jobs = [session.bell.until(lambda: session.ending), session.keep_saved()]
+    jobs = [session.has_ended.wait(), session.keep_saved()]
     try:
         await first_to_end(*jobs, *([run_link(session)] if session.engine.link else []))
     except Exception:

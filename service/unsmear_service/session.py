@@ -62,6 +62,7 @@ class Session:
         self.owner: Owner | None = None
         self.key = record.key
         self.ending: RefusalError | None = None
+        self.has_ended = asyncio.Event()
         self.used_at = self.broken_at = time.monotonic()
         self.watched_at = -math.inf
         self.seconds_per_sample = math.inf
@@ -216,6 +217,7 @@ class Session:
     def end(self, reason: RefusalError) -> None:
         """Leave memory without saving."""
         self.ending = self.ending or reason
+        self.has_ended.set()
         if self.host.sessions.get(self.id) is self:
             del self.host.sessions[self.id]
         if self.owner is not None:
