@@ -11,9 +11,9 @@ from statistics import median
 
 import numpy as np
 import psutil
-from interfaces import SAMPLES, chunks, duration, rate, seconds
+from interfaces import SAMPLES, chunks, seconds
 from serving import Server, running
-from tables import figure, markdown
+from tables import duration, figure, markdown, rate
 
 from unsmear import Link
 from unsmear_client import AsyncClient, Client

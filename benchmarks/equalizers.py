@@ -4,27 +4,27 @@ import platform
 
 from contenders import PEERS, UNSMEAR, MissingPeerError
 from jobs import DEFAULT, RACES, UNTUNED
-from tables import figure, markdown, millions, verdict
+from tables import duration, figure, markdown, millions, verdict
 
 AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 
 def against_peers(wanted, peers=PEERS):
     races = [race for race in RACES if wanted(race.job.name)]
-    ours = UNSMEAR.rates([race.job for race in races])
+    ours = UNSMEAR.timings([race.job for race in races])
     theirs, missing = {}, []
     for peer in peers:
         try:
-            theirs[peer.name] = peer.rates([race.peer_job for race in races if peer.does(race.peer_job)])
+            theirs[peer.name] = peer.timings([race.peer_job for race in races if peer.does(race.peer_job)])
         except MissingPeerError as reason:
             missing.append(f"\n\n{peer.name} is missing, so no ratio counts it: {reason}.")
     header = ["Job", "unsmear", *theirs, "Ratio", "Target"]
-    return markdown(header, [race_row(race, ours[race.job.name], theirs) for race in races]) + "".join(missing)
+    return markdown(header, [race_row(race, ours[race.job.name].rate, theirs) for race in races]) + "".join(missing)
 
 
 def race_row(race, ours, theirs):
     job = race.peer_job.name
-    rivals = {peer: rates[job] for peer, rates in theirs.items() if job in rates and race.peer in (None, peer)}
+    rivals = {peer: jobs[job].rate for peer, jobs in theirs.items() if job in jobs and race.peer in (None, peer)}
     fastest = max(filter(None, rivals.values()), default=None)
     return [
         job if race.job is race.peer_job else f"{race.job.name}, against {job}",
@@ -35,9 +35,12 @@ def race_row(race, ours, theirs):
 
 
 def untuned(wanted):
-    rates = UNSMEAR.rates([DEFAULT, *(job for job in UNTUNED if wanted(job.name))])
+    timings = UNSMEAR.timings([DEFAULT, *(job for job in UNTUNED if wanted(job.name))])
     if wanted(name := "Compiled for AVX2 only") and platform.machine() == "x86_64":
-        rates[name] = UNSMEAR.rates([DEFAULT], **AVX2_ONLY)[DEFAULT.name]
-    default = rates[DEFAULT.name]
-    rows = [[name, millions(rate), figure(default / rate) if rate and default else ""] for name, rate in rates.items()]
-    return markdown(["Case", "Million symbols a second", "Cost against the default"], rows)
+        timings[name] = UNSMEAR.timings([DEFAULT], **AVX2_ONLY)[DEFAULT.name]
+    default = timings[DEFAULT.name].rate
+    rows = [
+        [name, millions(case.rate), figure(default / case.rate) if case.rate and default else "", duration(case.start)]
+        for name, case in timings.items()
+    ]
+    return markdown(["Case", "Million symbols a second", "Cost against the default", "First 12,000 symbols"], rows)

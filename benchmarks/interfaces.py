@@ -13,7 +13,7 @@ import numpy as np
 from contenders import PADASIP, MissingPeerError
 from jobs import DEFAULT, PAPER, signal
 from serving import UNSMEAR, Server, running
-from tables import figure, markdown, verdict
+from tables import duration, markdown, rate, verdict
 from websockets.sync.client import connect
 
 from unsmear import Equalizer, Link
@@ -46,15 +46,6 @@ def in_process_rate(size, symbols):
     equalizer, blocks = Equalizer(), list(chunks(size, symbols))
     equalizer.process(*blocks[0])
     return symbols / min(seconds(lambda: [equalizer.process(*block).start for block in blocks], 3))
-
-
-def rate(symbols_a_second):
-    return f"{figure(symbols_a_second / 1e6)} M symbols/s"
-
-
-def duration(time_taken):
-    unit, scale = ("s", 1) if time_taken >= 0.1 else ("ms", 1e3) if time_taken >= 1e-3 else ("µs", 1e6)
-    return f"{figure(time_taken * scale)} {unit}"
 
 
 def command(*arguments):
@@ -110,7 +101,7 @@ def round_trip():
 def one_sample():
     ours = in_process_rate(1, 50_000)
     try:
-        theirs = PADASIP.rates([PAPER])[PAPER.name]
+        theirs = PADASIP.timings([PAPER])[PAPER.name].rate
         against = f"padasip's network, {duration(1 / theirs)}", *verdict(ours / theirs, 2)
     except MissingPeerError:
         against = "padasip is missing", *NO_TARGET

@@ -8,7 +8,7 @@ from unsmear.constellation import points
 
 PAPER_CHANNEL = (0.3482, 0.8704, 0.3482)
 SNR_DB = 20
-SYMBOLS = 2**22
+SYMBOLS = 2**21
 
 CONVERGED_MSE = 0.15
 """Without an equalizer the error on this channel is 0.25; the best 4-tap filter leaves about 0.1."""

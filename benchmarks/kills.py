@@ -13,9 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import numpy as np
-from interfaces import duration
 from serving import Cluster, Server, running
-from tables import markdown
+from tables import duration, markdown
 
 from unsmear import Equalizer, Link
 from unsmear_client import Client, ServiceError

@@ -18,6 +18,15 @@ def millions(rate):
     return "did not converge" if rate is None else figure(rate / 1e6)
 
 
+def rate(symbols_a_second):
+    return f"{figure(symbols_a_second / 1e6)} M symbols/s"
+
+
+def duration(time_taken):
+    unit, scale = ("s", 1) if time_taken >= 0.1 else ("ms", 1e3) if time_taken >= 1e-3 else ("µs", 1e6)
+    return f"{figure(time_taken * scale)} {unit}"
+
+
 def verdict(ratio, target, *, at_most=False):
     """The cells for a ratio and its target."""
     met = ratio <= target if at_most else ratio >= target

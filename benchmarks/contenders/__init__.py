@@ -78,6 +78,18 @@ def padasip():
 
 
 @dataclasses.dataclass(frozen=True)
+class Timing:
+    rate: float | None
+    """Symbols a second, or None if the contender did not converge."""
+    start: float
+    """Seconds for the first 12,000 symbols, which include the training."""
+
+    @classmethod
+    def checked(cls, job, rate, start, mse):
+        return cls(rate if job.silent or mse < CONVERGED_MSE else None, start)
+
+
+@dataclasses.dataclass(frozen=True)
 class Contender:
     name: str
     install: Callable[[], list]
@@ -88,8 +100,8 @@ class Contender:
     def does(self, job):
         return job.kind in self.kinds and (job.modulation == "bpsk" or not self.real_only)
 
-    def rates(self, jobs, **environment):
-        """Symbols a second by the name of the job, or None where it did not converge."""
+    def timings(self, jobs, **environment):
+        """The timing of each job, by its name."""
         jobs = {job.name: job for job in jobs}.values()
         if not jobs:
             return {}
@@ -101,10 +113,7 @@ class Contender:
                 command, input=json.dumps(orders), text=True, env=os.environ | one_thread | environment
             )
         results = json.loads(answer.splitlines()[-1])
-        return {
-            job.name: results[job.name]["rate"] if job.silent or results[job.name]["mse"] < CONVERGED_MSE else None
-            for job in jobs
-        }
+        return {job.name: Timing.checked(job, **results[job.name]) for job in jobs}
 
 
 def saved_signal(job, folder):

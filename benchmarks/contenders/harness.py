@@ -12,7 +12,6 @@ import numpy as np
 
 TRAINING_SYMBOLS = 4000
 REPEATS = 5
-SECONDS_A_RUN = 0.1
 SHORTEST_RUN = 3 * TRAINING_SYMBOLS
 LONGEST_DELAY = 128
 
@@ -33,7 +32,7 @@ def residual(output, sent):
     return float(1 - match.max())
 
 
-def measure(equalize, job):
+def measure(equalize, job, seconds_a_run):
     """Symbols a second in the best of several runs, each as long as suits the contender's pace."""
     with np.load(job.signal) as signal:
         samples, sent = signal["samples"], signal["sent"]
@@ -42,13 +41,13 @@ def measure(equalize, job):
         return equalize(job, samples[: symbols * job.samples_per_symbol], sent[:symbols])
 
     run(SHORTEST_RUN)  # compiles
-    seconds, _ = run(SHORTEST_RUN)
-    symbols = int(np.clip(SHORTEST_RUN * SECONDS_A_RUN / max(seconds, 1e-5), SHORTEST_RUN, len(sent)))
+    start, _ = run(SHORTEST_RUN)
+    symbols = int(np.clip(SHORTEST_RUN * seconds_a_run / max(start, 1e-5), SHORTEST_RUN, len(sent)))
     seconds, output = min((run(symbols) for _ in range(REPEATS)), key=lambda result: result[0])
-    return {"rate": symbols / seconds, "mse": residual(np.asarray(output).ravel(), sent)}
+    return {"rate": symbols / seconds, "start": start, "mse": residual(np.asarray(output).ravel(), sent)}
 
 
-def serve(equalize):
+def serve(equalize, seconds_a_run=0.1):
     """Answer with `equalize(job, samples, sent)`, which returns its CPU time and its output for each symbol."""
     jobs = [SimpleNamespace(**job) for job in json.load(sys.stdin)]
-    print(json.dumps({job.name: measure(equalize, job) for job in jobs}))
+    print(json.dumps({job.name: measure(equalize, job, seconds_a_run) for job in jobs}))

@@ -30,4 +30,4 @@ def equalize(job, samples, sent):
     return seconds, output
 
 
-serve(equalize)
+serve(equalize, seconds_a_run=np.inf)  # the whole signal, since a training symbol costs more than the others
