@@ -147,7 +147,8 @@ class Assembly:
                 error_scale=self.half_gap**-2,
                 limit=0.33 if self.bits == 1 else 0.28,
                 on_circle=settings.modulation in ("qpsk", "8psk"),
-                sums=floats(2 * LANES),
+                graded=bool(np.ptp(abs(self.points)) > 0.01),
+                sums=floats(3 * LANES),
             ),
             mode=TRAINING if stage == TRAINING else DECISION_DIRECTED,
             trusting=given,
@@ -248,6 +249,7 @@ class Assembly:
             error_scale=self.half_gap**-2 / self.rails,
             linear_step=TUNE["lin"] / (settings.taps + settings.feedback_taps + 1),
             listening=settings.initial_taps is not None,
+            anchoring=TUNE["beta"],
             sharpening=TUNE["c"],
             sharpest=TUNE["gmax"],
         )
@@ -362,4 +364,4 @@ class Assembly:
         )
 
 
-TUNE = {"lin": 10.0, "c": 0.3, "gmax": 2.5, "wi": 1.0, "bi": 1.0, "outr": 0.1}
+TUNE = {"beta": 0.04, "lin": 10.0, "c": 0.3, "gmax": 2.5, "wi": 1.0, "bi": 1.0, "outr": 0.1}

@@ -61,7 +61,8 @@ def _fill_untuned(values: dict[str, Any], given: EqualizerSettings, rule: Rule) 
         "volterra": 0 if given.rule else 4,
     }[structure]
     # With feedback to cancel what trails a symbol, more of the window is better spent on what leads it.
-    ahead = 0.625 if values.setdefault("feedback_taps", feedback) else 0.5
+    fed_back = values.setdefault("feedback_taps", feedback)
+    ahead = 0.75 if structure == "sequence" else 0.625 if fed_back else 0.5
     values.setdefault("delay", min(int(ahead * taps / spacing), (taps - 1) // spacing))
     values.setdefault("lag", 3)
     least_squares = values.setdefault("least_squares", given.rule not in ("lms", "nlms", "cma"))
@@ -72,7 +73,7 @@ def _fill_untuned(values: dict[str, Any], given: EqualizerSettings, rule: Rule) 
         values.setdefault("tracking_step", step / 50)
         return
     inputs = 1 if rule in ("nlms", "rls") else taps + values["feedback_taps"] + 1  # which NLMS divides by itself
-    tracking = 0.03 / inputs
+    tracking = (0.01 if structure == "sequence" else 0.03) / inputs
     training = blind_step(given, taps) if rule == "cma" else tracking if least_squares else 10 * tracking
     values.setdefault("tracking_step", given.step or tracking)
     values.setdefault("step", training)

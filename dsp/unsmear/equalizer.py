@@ -192,7 +192,7 @@ class Equalizer:
         """The equalizer that `to_bytes` saved. The bytes need not be trusted."""
         header, state = saving.unpack(saved)
         equalizer = cls(header.settings)
-        equalizer._memory.restore(header.layout, state)
+        equalizer._memory.restore(header.layout, state, may_diverge=("structure.",))
         equalizer._check_counters()
         return equalizer
 

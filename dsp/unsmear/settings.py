@@ -152,4 +152,4 @@ class EqualizerSettings(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with these settings changed."""
-        return self.model_validate(self.model_dump() | changes)
+        return self.model_validate(self.model_dump(exclude_unset=True) | changes)

@@ -17,6 +17,7 @@ from unsmear.kernels.taps import GENERATIONS, INITIAL
 Doubles = NDArray[np.float64]
 
 _RAW_SHIFTS = range(-2, 7)  # samples from a symbol's own to the first that it reaches
+_PREFERENCE = 1.15  # a raw sample whose misses are white is all that there is to know, so it wins a near tie
 
 
 @dataclass
@@ -81,8 +82,13 @@ class TrellisDesign:
         samples, windows = self.rows[symbols + shift, SAMPLE : SAMPLE + self.rails], self.windows[symbols]
         inputs = self.inputs[windows]
         model = np.linalg.lstsq(inputs.T @ inputs, inputs.T @ samples)[0]
-        table = self._tabulate(windows, samples - inputs @ model)
-        return Candidate(shift, model, table, self._error_rate(model, table))
+        misses = samples - inputs @ model
+        table = self._tabulate(windows, misses)
+        misses -= table.offsets[windows % len(table.offsets)]
+        correlation = abs(np.vdot(misses[1:], misses[:-1])) / (np.vdot(misses, misses) + 1e-30)
+        handicap = 1 / _PREFERENCE if correlation < 0.02 + 3 / np.sqrt(len(misses)) else _PREFERENCE
+        # Of shifts that all hold the channel, the latest needs the shortest span.
+        return Candidate(shift, model, table, self._error_rate(model, table, handicap) - 0.05 * shift)
 
     def _tabulate(self, windows: NDArray[np.intp], misses: Doubles) -> Table:
         """The span that best predicts each symbol's miss from all the others'. A longer one must earn its cells."""
@@ -98,7 +104,7 @@ class TrellisDesign:
             cells *= self.size
         return best
 
-    def _error_rate(self, model: Doubles, table: Table) -> float:
+    def _error_rate(self, model: Doubles, table: Table, handicap: float = 1.0) -> float:
         """The Chernoff bound on mistaking the training symbols for the same with one or two of them changed."""
         branches, size = len(self.inputs), self.size
         means = self.inputs @ model + np.resize(table.offsets, (branches, self.rails))
@@ -108,7 +114,7 @@ class TrellisDesign:
         changes = random.integers(1, size, len(sent)) * size + random.integers(size, size=len(sent))
         mistaken = sent ^ ((changes[:, None] * size ** np.arange(span + 1) // size) % branches)
         distances = np.sum((means[sent] - means[mistaken]) ** 2, axis=(1, 2))
-        exponents = -distances * self.rails / (8 * table.variance + 1e-12)
+        exponents = -distances * self.rails / (8 * handicap * table.variance + 1e-12)
         return float(np.logaddexp.reduce(exponents))
 
     def _pin_filter(self, place: int, model: Doubles, scale: float) -> None:

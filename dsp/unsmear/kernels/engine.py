@@ -46,7 +46,7 @@ class Engine(Part):
     def decide(self, first: int, last: int) -> None:
         """Equalize these symbols of the stride, over which the mode does not change."""
         slicer, structure, meter, schedule = self.slicer, self.structure, self.meter, self.supervisor.schedule
-        trains_known, training_pace = schedule.trains_known(), schedule.training_pace()
+        trains_known, training_pace = schedule.trains_known(), schedule.training_pace
         unknown_kind, tracking_pace = self.supervisor.lesson(), schedule.tracking_pace * self.supervisor.confidence()
         trained = learnt = 0
         step = f32(0)
@@ -70,7 +70,7 @@ class Engine(Part):
             write(meter.softs, symbol * self.rails, self.rails, guess.soft)
             write(meter.outputs, symbol * self.rails, self.rails, guess.output)
             write(meter.truths, symbol * self.rails, self.rails, truth)
-            self.step_size = self.step_size if spoilt else step
+            self.step_size = self.step_size if spoilt else clipped(step, 1e30)
         meter.symbols += last - first
         self.position, self.coached = last, self.coached + trained
         meter.bound()
@@ -106,6 +106,7 @@ class Engine(Part):
         self.meter.take_in(STRIDE)
         self.supervisor.end_stride(structure, self.intake, self.meter.outputs, self.coached)
         structure.end_stride(self.supervisor.schedule.learnt)
+        self.supervisor.schedule.slow_down()
         structure.forward.shift()
         structure.feedback.shift()
         self.intake.shift()
@@ -168,7 +169,7 @@ class Engine(Part):
         summary[6], summary[7] = meter.recent_errors, meter.recent_symbols
         summary[8], summary[9], summary[10] = supervisor.schedule.stage, supervisor.lock.locked, supervisor.ambiguous
         summary[11], summary[12] = supervisor.schedule.trained, self.structure.skipped
-        summary[13], summary[14] = clipped(self.step_size, 1e30), self.intake.invalid_samples
+        summary[13], summary[14] = self.step_size, self.intake.invalid_samples
         summary[15] = self.intake.carrier.offset()
 
 

@@ -3,12 +3,14 @@
 from typing import Final
 
 from unsmear.kernels.compiling import f32
-from unsmear.kernels.lanes import LANES, Lanes, fma, load, spread, store, total, where_less
+from unsmear.kernels.lanes import LANES, Lanes, at_most, fma, load, spread, store, total, where_less
 from unsmear.kernels.parts import Floats, Part, Static
 from unsmear.kernels.rails import rail_of
 from unsmear.kernels.squashing import tanh
 from unsmear.kernels.structure import PENDING
 from unsmear.kernels.taps import Taps, Weights
+
+_CEILING = 3.0  # without one, a large step can set both layers growing without bound
 
 
 class HiddenLayer(Part):
@@ -36,11 +38,11 @@ class HiddenLayer(Part):
     """How many floats of the forward window are newer than those seen."""
 
     def activate(self, sums: Lanes) -> Lanes:
-        return abs(sums) - 0.8
+        return at_most(abs(sums), _CEILING) - 0.8
 
     def through_slope(self, sums: Lanes, errors: Lanes) -> Lanes:
         """`errors` times the activation's slope."""
-        return where_less(sums, 0, -errors, errors)
+        return where_less(abs(sums), _CEILING, where_less(sums, 0, -errors, errors), 0)
 
     def forward_pass(self, symbol: int, samples: Taps, past: Taps) -> complex:
         weights = self.weights.values

@@ -26,8 +26,10 @@ class LockDetector(Part):
     """The blur above which lock is lost."""
     on_circle: Final[bool]
     """All points have one modulus. Spinning them leaves little error along the radius, so judge across it too."""
+    graded: Final[bool]
+    """Points have several moduli, so an output at the wrong scale can settle on some of them."""
     sums: Floats
-    """Squared errors since the last verdict, then their parts across the radius."""
+    """Squared errors since the last verdict, their parts across the radius, and squared outputs."""
     locked: bool = False
     latest: float = 1.0
     """The blur in the last review."""
@@ -35,38 +37,42 @@ class LockDetector(Part):
     """The same over a few reviews."""
     usual: float = 1.0
     """And over many."""
+    power: float = 1.0
+    """The output's power over a few reviews."""
     cycling: int = 0
 
     def take_in(self, outputs: Floats, targets: Taps) -> None:
-        errors, across = load(self.sums, 0), load(self.sums, LANES)
+        errors, across, powers = load(self.sums, 0), load(self.sums, LANES), load(self.sums, 2 * LANES)
         for at in range(0, STRIDE * self.rails, LANES):
             output, target = load(outputs, at), load(targets.line, targets.origin + at)
-            errors += at_most((output - target) * (output - target) * self.error_scale, 4)  # a glitch counts for little
+            error = output - target
+            errors += at_most(error * error * self.error_scale, 4)  # so that a glitch counts for little
+            powers += at_most(output * output, 4)
             if self.rails == 2 and self.on_circle:
                 turn = pair_sums(cross(output, target))
                 across += at_most(turn * turn * self.error_scale, 4)
         store(self.sums, 0, errors)
         store(self.sums, LANES, across)
+        store(self.sums, 2 * LANES, powers)
 
     def review(self, targets: Taps, coached: bool) -> None:
         """Give a verdict. `coached` says that the targets were mostly sent symbols, so that the errors are true ones."""
         errors = at_least(total(load(self.sums, 0)), total(load(self.sums, LANES)))
         self.latest = errors / f32(REVIEW * STRIDE * self.rails) + f32(1e-12)
-        self.forget()
+        self.power += (total(load(self.sums, 2 * LANES)) / f32(REVIEW * STRIDE) - self.power) * f32(0.4)
+        for at in range(0, 3 * LANES, LANES):
+            store(self.sums, at, spread(0))
         self.blur += (self.latest - self.blur) * f32(0.25 if self.latest > f32(0.5) * self.limit else 0.75)
         self.usual += (self.blur - self.usual) * f32(1 / 16 if self.locked else 1)
         self.cycling = min(self.cycling, 2) + 1 if not coached and self._repeats(targets) else 0
         limit = self.limit * f32(1.6 if coached else 1)
-        if self.cycling >= (2 if self.locked else 1):
+        misscaled = self.graded and not coached and self.latest > 0.1 and abs(self.power - 1) > (0.25 if self.locked else 0.15)
+        if misscaled or self.cycling >= (2 if self.locked else 1):
             self.locked = False
         elif self.locked:
             self.locked = self.blur < limit and self.latest < f32(1.8) * limit
         else:
             self.locked = at_least(self.blur, self.latest) < f32(0.8) * limit
-
-    def forget(self) -> None:
-        store(self.sums, 0, spread(0))
-        store(self.sums, LANES, spread(0))
 
     def _repeats(self, targets: Taps) -> bool:
         """Whether this stride's decisions are a constant or a short cycle. Any shorter period divides one of these."""

@@ -58,8 +58,11 @@ class Memory(Generic[Root]):
         dtype, offset, length = self.layout[path]
         return np.ndarray(length, dtype, self.block, offset)
 
-    def restore(self, layout: Layout, block: bytes | memoryview) -> None:
-        """Take each piece of state, by name, from the saved `block` of another memory, having checked it."""
+    def restore(self, layout: Layout, block: bytes | memoryview, may_diverge: tuple[str, ...] = ()) -> None:
+        """Take each piece of state, by name, from the saved `block` of another memory, having checked it.
+
+        Floats must be finite, except under the paths in `may_diverge`, where too large a step can make them NaN.
+        """
         if layout.keys() != self.layout.keys():
             raise UnsmearError("the saved state does not match its settings: it has other fields")
         for path, (dtype, offset, length) in layout.items():
@@ -68,6 +71,7 @@ class Memory(Generic[Root]):
                 raise UnsmearError(f"the saved state does not match its settings: {path} has another size")
             values = np.frombuffer(block, "u1" if target.dtype == bool else dtype, length, offset)
             lowest = -_LARGEST_STATE if target.dtype.kind != "f" else -np.finfo(dtype).max
-            if length and not (lowest <= values.min().item() and values.max().item() <= -lowest):
+            checked = length and not (target.dtype.kind == "f" and path.startswith(may_diverge))
+            if checked and not (lowest <= values.min().item() and values.max().item() <= -lowest):
                 raise UnsmearError(f"the saved state is damaged: {path} is out of range")
             target[:] = values

@@ -6,7 +6,7 @@ from unsmear.kernels.compiling import f32
 from unsmear.kernels.hidden import HiddenLayer, LogisticLayer
 from unsmear.kernels.lanes import at_least, at_most, fma
 from unsmear.kernels.linear import Linear
-from unsmear.kernels.rails import ZERO, clipped, power, scaled
+from unsmear.kernels.rails import STRIDE, ZERO, clipped, power, scaled
 from unsmear.kernels.slicer import Slicer
 from unsmear.kernels.squashing import tanh
 from unsmear.kernels.structure import BLIND, HOLD, TRAIN, Guess, Lesson, Structure
@@ -27,10 +27,14 @@ class Network(Linear):
     """Brings a squared error to units of the squared half gap, on one rail."""
     linear_step: Final[float]
     """The linear path's step for each unit of the rule's."""
+    anchoring: Final[float]
     sharpening: Final[float] = 0.3
     sharpest: Final[float] = 2.5
-    linear_error: float = 1.0
-    """The linear path's running squared error in training."""
+    linear_errors: float = 0.0
+    linear_blur: float = 1.0
+    """The linear path's running squared error, which `linear_errors` sums over each stride."""
+    learnt: int = 0
+    sharpness: float = 1.0
     softness: float = 1.0
     """The width of the margin, and the weight of the layer: both shrink where the linear path does well alone."""
     listening: bool = True
@@ -55,14 +59,11 @@ class Network(Linear):
             step = self.rule.next_step(squared_error) * lesson.pace
             self.skipped += step == 0
         error = lesson.target - linear
-        if lesson.kind == TRAIN:
-            self.linear_error += (at_most(power(error, self.rails) * self.error_scale, 4) - self.linear_error) / f32(
-                128
-            )
-        self.adapt(
-            symbol, linear, error, lesson.kind, at_most(step, self.rule.base_step * f32(0.05)) * self.linear_step
-        )
-        error = slicer.margin_error(guess.output, lesson.target, f32(1) / self.softness)
+        self.linear_errors += at_most(power(error, self.rails) * self.error_scale, 4)
+        linear_step = at_most(step, self.rule.base_step * f32(0.05)) * self.linear_step
+        self.adapt(symbol, linear, error, lesson.kind, linear_step)
+        error = slicer.margin_error(guess.output, lesson.target, self.sharpness)
+        error += scaled(lesson.target - guess.output, self.anchoring, self.rails)
         amount = self.defer(1, symbol, scaled(error, step if self.listening else f32(0), self.rails))
         if amount != ZERO:
             self.hidden.backward_pass(symbol - self.lag, self.forward, self.feedback, amount)
@@ -70,10 +71,19 @@ class Network(Linear):
 
     def end_stride(self, learnt: int) -> None:
         self.tidy(learnt)
-        self.softness = at_most(at_least(self.linear_error / self.sharpening, f32(1) / self.sharpest), 1)
+        training, self.learnt = learnt != self.learnt, learnt
+        share = at_least(f32(4 * STRIDE) / f32(learnt + 3 * STRIDE) if training else 0, 1 / 32)
+        self.linear_blur += at_most(share, 1) * (self.linear_errors / f32(STRIDE) - self.linear_blur)
+        self.linear_errors = 0.0
+        if training:
+            self.sharpness = at_most(at_least(self.sharpening / self.linear_blur, 1), self.sharpest)
+            self.softness = f32(1) / self.sharpness
         if not self.listening and not self.blind:
             self._focus()
             self.listening = not 0 < learnt < 4 * self.solver.count
+
+    def honest_blur(self, blur: float) -> float:
+        return self.linear_blur
 
     def _focus(self) -> None:
         """Centre the layer's view on the sample that the linear path weighs most."""

@@ -24,6 +24,7 @@ class Schedule(Part):
     stage: int
     budget: int
     """Known symbols that `auto` has yet to train on."""
+    training_pace: float = 1.0
     trained: int = 0
     learnt: int = 0
     """Known symbols learnt from since the last restart. Unlike `trained`, it leaves out those near an erased sample."""
@@ -34,10 +35,10 @@ class Schedule(Part):
     def trains_known(self) -> bool:
         return self.setting == TRAINING or (self.setting == AUTO and self.budget > 0)
 
-    def training_pace(self) -> float:
-        """Full for the first third of training, then falling in a line to the tracking pace."""
+    def slow_down(self) -> None:
+        """Set the training pace: full for the first third of training, then falling in a line to the tracking pace."""
         left = f32(1) - f32(self.learnt) / f32(max(self.training_symbols, 1))
-        return f32(at_least(at_most(f32(1.5) * left, 1), self.tracking_pace))
+        self.training_pace = at_least(at_most(f32(1.5) * left, 1), self.tracking_pace)
 
     def spend(self, trained: int, learnt: int) -> bool:
         """Count these training symbols, and say whether they were the last."""

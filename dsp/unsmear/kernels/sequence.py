@@ -3,7 +3,7 @@
 from typing import Final
 
 from unsmear.kernels.compiling import f32, outline
-from unsmear.kernels.lanes import LANES, at_least, at_most, fma, load, spread, store, total
+from unsmear.kernels.lanes import LANES, Lanes, at_least, at_most, fma, load, spread, store, total
 from unsmear.kernels.linear import Linear
 from unsmear.kernels.parts import Floats, Part
 from unsmear.kernels.rails import clipped, power, read, write
@@ -144,12 +144,32 @@ class Sequence(Linear):
             viterbi.precisions[branch] = at_most(at_least(fma(weight, table[cell + VARIANCE] / pooled, f32(1) - weight), 0.1), 10)
             for rail in range(self.rails):
                 self.offsets[rail * branches + branch] = table[cell + OFFSET + rail]
+        shrinkage = self._shrinkage()
         # Costs are in units of the mean variance, so that they keep their scale as it changes.
         for branch in range(0, branches, LANES):
-            variances = load(viterbi.precisions, branch)
+            variances, energies = load(viterbi.precisions, branch), spread(0)
+            for rail in range(self.rails):
+                newest, at = self._newest(rail, branch), rail * branches + branch
+                store(self.offsets, at, fma(newest, shrinkage, load(self.offsets, at)))
+                energies = fma(newest, newest, energies)
             store(viterbi.precisions, branch, 1 / variances)
-            store(viterbi.penalties, branch, logarithm(variances) * pooled)
+            store(viterbi.penalties, branch, logarithm(variances) * pooled - energies * shrinkage / variances)
         self.stale = False
+
+    def _shrinkage(self) -> float:
+        """The share by which a least-squares filter shrinks each symbol, which the table takes for an offset.
+
+        The shrunken filter's squared miss, less this share of the symbol's energy, is the exact likelihood on a linear
+        channel. Undoing the shrinkage instead made up to twice the errors.
+        """
+        sums = spread(0)
+        for rail in range(self.rails):
+            for branch in range(0, self._branches(), LANES):
+                sums = fma(self._newest(rail, branch), load(self.offsets, rail * self._branches() + branch), sums)
+        return f32(-total(sums) / f32(self._branches()) * self.forward.adapts[self.forward.width - 1])
+
+    def _newest(self, rail: int, branch: int) -> Lanes:
+        return load(self.digits, (self.feedback.count - self.rails + rail) * self._branches() + branch)
 
     @outline
     def _expect(self) -> None:

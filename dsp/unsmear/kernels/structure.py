@@ -84,6 +84,10 @@ class Structure(Part):
     def end_training(self) -> None:
         """Called when the last training symbol has trained."""
 
+    def honest_blur(self, blur: float) -> float:
+        """The lock detector's `blur`, or a figure that is harder to flatter by learning one's own mistakes."""
+        return blur
+
     def wants_design(self) -> bool:
         """Whether the loop should return to Python, for work on the training symbols as a whole."""
         return False

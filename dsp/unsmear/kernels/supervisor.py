@@ -10,11 +10,12 @@ from unsmear.kernels.parts import Floats, Part
 from unsmear.kernels.rails import STRIDE
 from unsmear.kernels.schedule import AUTO, BLIND_MODE, FROZEN, TRAINING, Schedule
 from unsmear.kernels.structure import BLIND, HOLD, TRACK, Structure
-from unsmear.kernels.taps import LIVE, RECENT, TRUSTED
+from unsmear.kernels.taps import INITIAL, LIVE, RECENT, TRUSTED
 
 _SNAPSHOT_REVIEWS = 4
 _TRIAL_REVIEWS = 32
 _HOPELESS_BLUR = 0.75
+_DIVERGED_BLUR = 3.5
 
 
 class Supervisor(Part):
@@ -82,6 +83,8 @@ class Supervisor(Part):
     @outline
     def _restart(self, structure: Structure, blind: bool) -> None:
         structure.drop_pending()
+        if self.lock.latest > _DIVERGED_BLUR:
+            structure.copy_weights(INITIAL, LIVE)
         structure.restart(blind)
         self.schedule.learnt = self.trial = 0
         self.trusting = self.lock.locked = False
@@ -92,7 +95,8 @@ class Supervisor(Part):
         structure.end_training()
         if self.active:
             self.trust(structure, intake)
-            self.clearest = self.lock.usual if self.cautious and self.schedule.learnt > self.settling else f32(0)
+            converged = self.cautious and self.schedule.learnt > self.settling
+            self.clearest = structure.honest_blur(self.lock.usual) if converged else f32(0)
 
     @outline
     def trust(self, structure: Structure, intake: Intake) -> None:
@@ -160,7 +164,7 @@ class Supervisor(Part):
 
     def _keep(self, structure: Structure, intake: Intake, was_locked: bool) -> None:
         """Locked: renew the snapshots."""
-        self.clearest = at_most(self.clearest, self.lock.usual)
+        self.clearest = at_most(self.clearest, structure.honest_blur(self.lock.usual))
         if self.trial > 0 or not self.trusting:
             # A trial can settle on another of the constellation's symmetries.
             self.ambiguous |= self.trial > 0 and intake.channels == 2
@@ -187,6 +191,8 @@ class Supervisor(Part):
         self.trial = max(self.trial - 1, 0)
         if just_lost or trial_over:
             self._go_back(structure, intake)
+        if just_lost:
+            intake.level.reviews = 0  # the level from before the fault is no guide now
         if just_lost and schedule.setting == AUTO and schedule.retrains:
             schedule.budget = schedule.training_symbols
         if trial_over and schedule.trained == 0 and schedule.setting == AUTO and intake.level.reviews > 0:
