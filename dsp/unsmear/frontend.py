@@ -81,14 +81,17 @@ class FrontEnd:
 
     def rehearse(self, samples: NDArray[Any]) -> None:
         """Learn offset, clock rate and carrier frequency from the start of a recording, to have them from its first."""
+        # Backwards, so as to end with the frequencies of the start; and conjugated, so that they keep their signs.
+        samples = samples.conj()
         if len(valid := samples[np.isfinite(samples)].astype(complex)):
             distances = abs(valid - np.median(valid.real) - 1j * np.median(valid.imag))
             mean = valid[distances <= 10 * np.quantile(distances, 0.99)].mean()
             known = {"real": mean.real, "imag": mean.imag, "swing": np.median(distances), "taken": len(valid)}
             for name, value in known.items():
                 self.memory[f"offset.{name}"][0] = value
-        self.process(samples[: int(_REHEARSED * self.ratio)])
+        self.process(samples[: int(_REHEARSED * self.ratio)][::-1])
         self.flush()
+        self.memory["offset.imag"][0] *= -1
         for path in ("offset.invalid", "mixer.steering", "clock.tracker.blocks_seen", "clock.tracker.turns_seen"):
             self.memory[path][0] = 0
 

@@ -36,7 +36,7 @@ def blind_lesson(samples: Sliceable, settings: EqualizerSettings, progress: Call
             steps = min(_LESSON_STEPS, len(evms))
             means = np.convolve(evms, np.ones(steps) / steps, "valid")
             if means.min() < min(best, 10):
-                best, first = means.min(), int(means.argmin()) * _STEP
+                best, first = means.min(), int(np.argmax(means <= 1.05 * means.min())) * _STEP
                 labels = decisions[first : first + steps * _STEP]
                 lesson = Lesson(start + first, labels, len(labels))
         if lesson:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from unsmear.constellation import UNKNOWN
+from unsmear.constellation import UNKNOWN, Signal
 from unsmear.equalizer import Equalizer
 from unsmear.recording.lessons import Lesson
 from unsmear.recording.samples import CHUNK, Sliceable, Spool, backwards, spans
@@ -30,6 +30,7 @@ class Pass:
     scored: Sliceable | None
     history: list[Metrics] = field(default_factory=list)
     """The metrics along the way, closely spaced at first."""
+    trained_taps: Signal | None = None
 
     @classmethod
     def of(cls, settings: EqualizerSettings, samples: Sliceable, lesson: Lesson, scored: Sliceable | None) -> "Pass":
@@ -43,6 +44,13 @@ class Pass:
             if (early := max(first - start, 0)) < len(block.decisions):
                 llrs = None if block.llrs is None else block.llrs[early:]
                 yield Block(start + early, block.decisions[early:], block.soft[early:], llrs=llrs)
+
+    def timeline(self) -> list[tuple[range, Metrics]]:
+        """The stretches from the middle of the lesson on, each with the metrics after it."""
+        middle = (self.lesson.start + self.lesson.stop) // 2
+        ends = [max(self.lesson.start + look.symbols, middle) for look in self.history]
+        parts = map(range, [middle, *ends], ends)
+        return [(part, look) for part, look in zip(parts, self.history, strict=True) if part]
 
     def _run(self) -> Iterator[Block]:
         lesson, step = self.lesson, self.equalizer.settings.samples_per_symbol
@@ -59,6 +67,8 @@ class Pass:
             yield self.equalizer.process(self.samples[start * step : stop * step], reference)
             if not self.history or stop - lesson.start > 1.005 * self.history[-1].symbols:
                 self.history.append(self.equalizer.metrics)
+            if stop == lesson.stop:
+                self.trained_taps = self.equalizer.taps
             start = stop
         yield self.equalizer.flush()
 

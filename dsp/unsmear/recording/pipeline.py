@@ -28,10 +28,12 @@ class Trace:
 
     history: list[Metrics]
     """The metrics from the start of the lesson to the end of the recording."""
+    timeline: list[tuple[range, Metrics]]
+    """Consecutive stretches of the whole recording, each with the metrics after it was decided."""
     lesson: range
     score: Score
     shown: range
-    """Some symbols after the lesson, of which `soft` is the output."""
+    """Some symbols, of which `soft` is the output."""
     soft: Signal
     taps: NDArray[Any]
 
@@ -99,7 +101,10 @@ def decode(job: Prepared, settings: EqualizerSettings, take: Callable[[Block], N
         backward = Pass.of(reverse, backwards(job.samples), lesson.backwards(job.symbols), None)
     forward = Pass.of(settings, job.samples, lesson, job.scored)
     score, done, soft = Score(job.symbols, settings.modulation), 0, []
-    shown = range(job.symbols)[max(min(lesson.stop, job.symbols - _SHOWN), 0) :][:_SHOWN]
+    first_shown = max(min(lesson.stop, job.symbols - _SHOWN), 0)
+    shown = range(first_shown, min(first_shown + _SHOWN, job.symbols))
+    if job.is_blind and job.lesson:  # a burst may end with it
+        shown = range(lesson.start, lesson.stop)
 
     def advance(count: int) -> None:
         nonlocal done
@@ -112,9 +117,14 @@ def decode(job: Prepared, settings: EqualizerSettings, take: Callable[[Block], N
         if block.start < shown.stop and block.start + len(block.soft) > shown.start:
             soft.append(block.soft[max(shown.start - block.start, 0) : shown.stop - block.start].copy())
         take(block)
-    trace = Trace(
-        forward.history, range(lesson.start, lesson.stop), score, shown, np.concatenate(soft), forward.equalizer.taps
+    earlier = (
+        [(range(job.symbols - part.stop, job.symbols - part.start), look) for part, look in backward.timeline()]
+        if backward
+        else []
     )
+    timeline = earlier[::-1] + forward.timeline() or [(range(job.symbols), forward.equalizer.metrics)]
+    taps = forward.equalizer.taps if forward.trained_taps is None else forward.trained_taps
+    trace = Trace(forward.history, timeline, range(lesson.start, lesson.stop), score, shown, np.concatenate(soft), taps)
     return _summarise(job, forward, backward, trace, notes)
 
 
@@ -135,9 +145,7 @@ def _summarise(job: Prepared, forward: Pass, backward: Pass | None, trace: Trace
         + last.carrier_offset * (-1 if job.found and job.found.mirrored else 1),
         phase_ambiguous=job.found is None or last.phase_ambiguous,
     )
-    looks = [look for way in (forward, backward) if way for look in _weighed(way)] or [(1, last)]
-    weights, locked = np.array([(weight, look.locked) for weight, look in looks]).T
-    snrs = [look.snr_db for _, look in looks]
+    weights, locked, snrs = np.array([(len(part), look.locked, look.snr_db) for part, look in trace.timeline]).T
     snr_db = np.quantile(snrs, 0.5, weights=weights * (locked if locked.any() else 1), method="inverted_cdf")
     restored = job.given.model_dump(include=_OF_RAW_SAMPLES)
     chosen = forward.equalizer.settings.replace(**restored, training_symbols=trained)
@@ -155,16 +163,6 @@ def _summarise(job: Prepared, forward: Pass, backward: Pass | None, trace: Trace
         notes=(*job.notes, *notes),
         trace=trace,
     )
-
-
-def _weighed(way: Pass) -> list[tuple[int, Metrics]]:
-    """The looks at the metrics from the middle of the lesson on, each with the symbols that it stands for."""
-    pairs = zip(way.history, way.history[1:], strict=False)
-    return [
-        (new.symbols - old.symbols, new)
-        for old, new in pairs
-        if new.symbols > max(len(way.lesson.labels) / 2, old.symbols)
-    ]
 
 
 def _invalid_before(backward: Pass | None) -> int:

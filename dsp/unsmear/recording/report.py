@@ -35,7 +35,7 @@ def draw(job: Prepared, summary: Summary, title: str) -> Figure:
     _curve(learning, trace, [10 * np.log10(max(look.mse, 1e-9)) for look in trace.history])
     learning.set(title="Learning curve", ylabel="MSE (dB)")
     _curve(step, trace, [look.step_size for look in trace.history])
-    step.set(title=f"Step size ({settings.rule})", ylim=(0, None))
+    step.set(title=f"Step size ({settings.rule})", ylim=(0, 1.2 * step.get_ylim()[1]))
     _response(response, trace.taps, job.settings.samples_per_symbol)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
@@ -57,23 +57,22 @@ def _unequalized(job: Prepared, shown: range) -> NDArray[Any]:
 def _symbols(axes: Axes, values: NDArray[Any], modulation: Modulation, colour: str) -> None:
     """A constellation, or levels against time."""
     table = points(modulation)
-    reach = 1.1 * max(1.4 * np.abs(table.real).max(), np.quantile(np.abs(values.real), 0.998))
+    reach = 1.1 * max(1.4 * np.abs(table.real).max(), np.quantile(np.abs([values.real, values.imag]), 0.998))
     if is_complex(modulation):
         axes.plot(values.real, values.imag, ".", color=colour, markersize=2.5, alpha=0.5)
         axes.plot(table.real, table.imag, "k+", markersize=6)
         axes.set(xlabel="I", ylabel="Q", xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     else:
         axes.plot(values.real, ".", color=colour, markersize=2.5, alpha=0.5)
-        axes.set(xlabel="Symbol, in a stretch after training", ylabel="Level", ylim=(-reach, reach), yticks=table)
+        axes.set(xlabel="Symbol, within one stretch", ylabel="Level", ylim=(-reach, reach), yticks=table)
         axes.yaxis.set_major_formatter("{x:.2f}")
 
 
 def _errors(axes: Axes, trace: Trace, total: ErrorRate) -> None:
     score = trace.score
     edges = np.arange(len(score.errors) + 1) * score.stretch
-    unscored = np.append(score.bits == 0, False)
-    top = max(score.errors.max(), 1) * 1.15
-    axes.fill_between(edges, 0, top * unscored, step="post", color=_FAINT, linewidth=0, label="not scored")
+    top = max(score.errors.max(), 3) * 1.2
+    axes.stairs(top * (score.bits == 0), edges, fill=True, color=_FAINT, label="not scored")
     axes.stairs(score.errors, edges, fill=True, color=_FAULT)
     if not total.bit_errors:
         axes.text(0.5, 0.5, "no errors", transform=axes.transAxes, ha="center")
@@ -86,11 +85,13 @@ def _errors(axes: Axes, trace: Trace, total: ErrorRate) -> None:
 
 def _snr(axes: Axes, trace: Trace) -> None:
     """What stands in for errors where none can be counted."""
-    symbols = [trace.lesson.start + look.symbols for look in trace.history]
-    axes.plot(symbols, [look.snr_db for look in trace.history], color=_AFTER)
-    unlocked = [not look.locked for look in trace.history]
-    shading = {"transform": axes.get_xaxis_transform(), "color": _FAINT, "label": "not locked"}
-    axes.fill_between(symbols, 0, 1, where=unlocked, step="pre", **shading)  # type: ignore[arg-type]
+    edges = [part.start for part, _ in trace.timeline] + [trace.timeline[-1][0].stop]
+    snrs = np.array([look.snr_db for _, look in trace.timeline])
+    top = max(snrs.max(), 0) + 5
+    unlocked = top * np.array([not look.locked for _, look in trace.timeline])
+    axes.stairs(unlocked, edges, fill=True, color=_FAINT, label="not locked")
+    axes.stairs(snrs, edges, baseline=None, color=_AFTER, linewidth=1.5)
+    axes.set(ylim=(0, top), xlim=(0, edges[-1]))
     axes.set(title="SNR over time (no errors can be counted)", xlabel="Symbol", ylabel="SNR at the slicer (dB)")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.legend(loc="lower right")
@@ -100,9 +101,9 @@ def _curve(axes: Axes, trace: Trace, values: list[float]) -> None:
     looks = [(look.symbols, value) for look, value in zip(trace.history, values, strict=True) if look.symbols]
     axes.plot(*zip(*looks, strict=True), color=_AFTER)
     if trace.lesson:
-        axes.axvspan(1, len(trace.lesson), color=_FAINT, label="training", zorder=0)
+        axes.axvspan(0, len(trace.lesson), color=_FAINT, label="training", zorder=0)
         axes.legend(loc="upper right")
-    axes.set(xscale="log", xlabel="Symbols since training began")
+    axes.set(xscale="log", xlabel="Symbols since training began", xlim=(10, None))
 
 
 def _response(axes: Axes, taps: NDArray[Any], per_symbol: int) -> None:
@@ -110,4 +111,5 @@ def _response(axes: Axes, taps: NDArray[Any], per_symbol: int) -> None:
     gain = np.abs(np.exp(-2j * np.pi * np.outer(frequency, np.arange(len(taps)))) @ taps) + 1e-30
     axes.plot(frequency * per_symbol, 20 * np.log10(gain / gain.max()), color=_AFTER)
     axes.set(title="Response of the forward taps", xlabel="Frequency (symbol rates)", ylabel="Gain (dB)")
+    axes.locator_params(axis="x", nbins=5)
     axes.set_ylim(max(axes.get_ylim()[0], -50), 2)

@@ -60,7 +60,7 @@ class LineFinder(Part):
             self.average[k] += (self.latest[k] * weight - self.average[k]) / _MEMORY
         # Jumping to a line that is only noise costs far more than missing a frame, so a new one must be plainer.
         measured = self._interpolate(self.latest, peak)
-        self.found = strength > self.threshold * (1 if self._is_followed(measured) else 2)
+        self.found = strength > self.threshold * (1 if self._is_followed(measured) else 1.5)
         if not self.found:
             peak = self._peak(self.average)
             measured = self._interpolate(self.average, peak)
