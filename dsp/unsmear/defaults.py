@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from unsmear.constellation import BITS_PER_SYMBOL, is_complex
+from unsmear.constellation import BITS_PER_SYMBOL
 from unsmear.settings import MAX_TAPS, RULE_CONSTANTS, RULES, EqualizerSettings, Rule
 
 _CONSTANTS = {
@@ -26,8 +26,6 @@ def resolve(given: EqualizerSettings) -> EqualizerSettings:
         values["taps"] = len(given.initial_taps)
     if given.initial_feedback_taps is not None:
         values["feedback_taps"] = len(given.initial_feedback_taps)
-    if is_complex(given.modulation):
-        values["complex_samples"] = True
     if rule == "cma" and "training_symbols" not in given.model_fields_set:
         values["training_symbols"] = 0
     (_fill_published if given.preset else _fill_untuned)(values, given, rule)
@@ -52,7 +50,7 @@ def _fill_published(values: dict[str, Any], given: EqualizerSettings, rule: Rule
 
 def _fill_untuned(values: dict[str, Any], given: EqualizerSettings, rule: Rule) -> None:
     spacing, structure = given.samples_per_symbol, given.structure
-    taps = values.setdefault("taps", min(max(16, (given.delay or 0) * 8 // 5 + 1) * spacing, MAX_TAPS))
+    taps = values.setdefault("taps", min(max(24 if structure == "sequence" else 16, (given.delay or 0) * 8 // 5 + 1) * spacing, MAX_TAPS))
     feedback = {
         "mlp": 4,
         "sequence": _TRELLIS_MEMORY[BITS_PER_SYMBOL[given.modulation]],
@@ -62,7 +60,7 @@ def _fill_untuned(values: dict[str, Any], given: EqualizerSettings, rule: Rule) 
     }[structure]
     # With feedback to cancel what trails a symbol, more of the window is better spent on what leads it.
     fed_back = values.setdefault("feedback_taps", feedback)
-    ahead = 0.75 if structure == "sequence" else 0.625 if fed_back else 0.5
+    ahead = 0.67 if structure == "sequence" else 0.625 if fed_back else 0.5
     values.setdefault("delay", min(int(ahead * taps / spacing), (taps - 1) // spacing))
     values.setdefault("lag", 3)
     least_squares = values.setdefault("least_squares", given.rule not in ("lms", "nlms", "cma"))
@@ -74,7 +72,7 @@ def _fill_untuned(values: dict[str, Any], given: EqualizerSettings, rule: Rule) 
         return
     inputs = 1 if rule in ("nlms", "rls") else taps + values["feedback_taps"] + 1  # which NLMS divides by itself
     tracking = (0.01 if structure == "sequence" else 0.03) / inputs
-    training = blind_step(given, taps) if rule == "cma" else tracking if least_squares else 10 * tracking
+    training = blind_step(given, taps) if rule == "cma" else tracking if least_squares else 6 * tracking
     values.setdefault("tracking_step", given.step or tracking)
     values.setdefault("step", training)
 

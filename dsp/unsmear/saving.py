@@ -9,10 +9,12 @@ The header holds the settings and, for each named piece of state, its dtype, off
 
 import struct
 import zlib
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from unsmear.errors import UnsmearError
+from unsmear.kernels.memory import Layout, Memory
 from unsmear.settings import EqualizerSettings
 
 FORMAT_VERSION = 1
@@ -20,22 +22,36 @@ _MAGIC = b"UNSMEAR\0"
 _PREFIX = struct.Struct("<8sII")
 _CHECKSUM = struct.Struct("<I")
 
+Memories = dict[str, Memory[Any]]
+
 
 class Header(BaseModel):
     """What is needed to rebuild an equalizer and to find its state."""
 
     settings: EqualizerSettings
-    layout: dict[str, tuple[str, int, int]]
-
-    def encode(self) -> bytes:
-        """Everything that comes before the state."""
-        text = self.model_dump_json(exclude_none=True).encode()
-        return _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(text)) + text
+    layouts: dict[str, Layout]
 
 
-def pack(encoded_header: bytes, state: memoryview) -> bytes:
+def encode_header(settings: EqualizerSettings, memories: Memories) -> bytes:
+    """Everything that comes before the state. It never changes for one equalizer."""
+    layouts, start = {}, 0
+    for name, memory in memories.items():
+        layouts[name] = {path: (dtype, start + at, length) for path, (dtype, at, length) in memory.layout.items()}
+        start += len(memory.block)
+    text = Header(settings=settings, layouts=layouts).model_dump_json(exclude_none=True).encode()
+    return _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(text)) + text
+
+
+def pack(encoded_header: bytes, memories: Memories) -> bytes:
     """The saved form."""
-    return b"".join([encoded_header, state, _CHECKSUM.pack(zlib.crc32(state, zlib.crc32(encoded_header)))])
+    body = b"".join([encoded_header, *(memory.block.data for memory in memories.values())])
+    return body + _CHECKSUM.pack(zlib.crc32(body))
+
+
+def restore(header: Header, state: memoryview, memories: Memories) -> None:
+    """Fill the memories of a new equalizer that has the header's settings."""
+    for name, memory in memories.items():
+        memory.restore(header.layouts.get(name, {}), state, may_diverge=("structure.",))
 
 
 def unpack(saved: bytes) -> tuple[Header, memoryview]:

@@ -120,7 +120,7 @@ class EqualizerSettings(BaseModel):
             raise ValueError(f"the paper has no structure {self.structure}: use mlp or linear")
         if self.preset and self.rule == "cma":
             raise ValueError("the paper's preset has no blind mode: leave out the preset to use cma")
-        if self.complex_samples is False and is_complex(self.modulation):
+        if self.complex_samples is False and is_complex(self.modulation) and not self.carrier_frequency:
             raise ValueError(f"{self.modulation} needs complex samples")
         if self.structure == "sequence":
             most = MAX_TRELLIS_BITS // BITS_PER_SYMBOL[self.modulation] - 1

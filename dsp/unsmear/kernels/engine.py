@@ -16,7 +16,7 @@ from unsmear.kernels.supervisor import Supervisor
 
 # What `run` is asked to do with its samples: take them, take them as padding and end the burst, or start over.
 TAKE, FLUSH, REWIND = range(3)
-SUMMARY_SIZE = 16
+SUMMARY_SIZE, STAGE, STEP_SIZE = 16, 8, 13
 
 
 class Engine(Part):
