@@ -7,8 +7,8 @@ import threading
 import time
 
 import numpy as np
-from servers import wait_for
 
+from servers import wait_for
 from unsmear import Equalizer, Link
 
 

@@ -95,6 +95,7 @@ class AsyncSession:
             self.info = await stream.open()
             yield stream
             await stream.save()
+            stream.ledger.raise_untaken()
         finally:
             await stream.close()
 
@@ -146,13 +147,13 @@ class AsyncStream:
 
     def __init__(self, place: Endpoint, path: str) -> None:
         self._place, self._url = place, place.socket_url(f"{path}/stream")
-        self._ledger, self._outage = Ledger(place.patience), Outage(place)
+        self.ledger, self._outage = Ledger(place.patience), Outage(place)
         self._socket: ClientConnection | None = None
 
     async def open(self) -> SessionInfo:
         await self._until(lambda: True)
-        assert self._ledger.session is not None
-        return self._ledger.session
+        assert self.ledger.session is not None
+        return self.ledger.session
 
     async def close(self) -> None:
         if self._socket is not None:
@@ -160,35 +161,35 @@ class AsyncStream:
 
     @property
     def in_flight(self) -> int:
-        return self._ledger.in_flight
+        return self.ledger.in_flight
 
     async def process(self, samples: ArrayLike, reference: ArrayLike | None = None) -> StreamBlock:
         await self.send(samples, reference)
         return await self.receive()
 
     async def flush(self) -> StreamBlock:
-        self._ledger.push(None, None)
+        self.ledger.push(None, None)
         return await self.receive()
 
     async def send(self, samples: ArrayLike, reference: ArrayLike | None = None) -> None:
-        self._ledger.push(*as_arrays(samples, reference))
-        await self._until(self._ledger.has_room)
+        self.ledger.push(*as_arrays(samples, reference))
+        await self._until(self.ledger.has_room)
 
     async def receive(self) -> StreamBlock:
-        if not self.in_flight and not self._ledger.has_link:
+        if not self.in_flight and not self.ledger.has_link:
             raise UnsmearError("there is nothing to receive: this session has no link, and no samples were sent")
-        await self._until(lambda: self._ledger.answers)
-        return self._ledger.take()
+        await self._until(lambda: self.ledger.answers)
+        return self.ledger.take()
 
     async def __aiter__(self) -> AsyncIterator[StreamBlock]:
         while True:
             yield await self.receive()
 
     async def save(self) -> None:
-        await self._until(self._ledger.is_saved)
+        await self._until(self.ledger.is_saved)
 
     async def _until(self, is_done: Callable[[], object]) -> None:
-        ledger = self._ledger
+        ledger = self.ledger
         while True:
             try:
                 if self._socket is None:

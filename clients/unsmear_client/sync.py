@@ -109,6 +109,7 @@ class Session:
             self.info = stream.open()
             yield stream
             stream.save()
+            stream.ledger.raise_untaken()
         finally:
             stream.close()
 
@@ -165,13 +166,13 @@ class Stream:
 
     def __init__(self, place: Endpoint, path: str) -> None:
         self._place, self._url = place, place.socket_url(f"{path}/stream")
-        self._ledger, self._outage = Ledger(place.patience), Outage(place)
+        self.ledger, self._outage = Ledger(place.patience), Outage(place)
         self._socket: ClientConnection | None = None
 
     def open(self) -> SessionInfo:
         self._until(lambda: True)
-        assert self._ledger.session is not None
-        return self._ledger.session
+        assert self.ledger.session is not None
+        return self.ledger.session
 
     def close(self) -> None:
         if self._socket is not None:
@@ -180,7 +181,7 @@ class Stream:
     @property
     def in_flight(self) -> int:
         """Blocks sent whose answers have not been received."""
-        return self._ledger.in_flight
+        return self.ledger.in_flight
 
     def process(self, samples: ArrayLike, reference: ArrayLike | None = None) -> StreamBlock:
         """As `Equalizer.process`: send a block and wait for its answer."""
@@ -189,30 +190,30 @@ class Stream:
 
     def flush(self) -> StreamBlock:
         """As `Equalizer.flush`: the symbols still inside the delay."""
-        self._ledger.push(None, None)
+        self.ledger.push(None, None)
         return self.receive()
 
     def send(self, samples: ArrayLike, reference: ArrayLike | None = None) -> None:
         """Send a block without waiting for its answer."""
-        self._ledger.push(*as_arrays(samples, reference))
-        self._until(self._ledger.has_room)
+        self.ledger.push(*as_arrays(samples, reference))
+        self._until(self.ledger.has_room)
 
     def receive(self) -> StreamBlock:
         """The oldest answer, or a link's next block."""
-        if not self.in_flight and not self._ledger.has_link:
+        if not self.in_flight and not self.ledger.has_link:
             raise UnsmearError("there is nothing to receive: this session has no link, and no samples were sent")
-        self._until(lambda: self._ledger.answers)
-        return self._ledger.take()
+        self._until(lambda: self.ledger.answers)
+        return self.ledger.take()
 
     def __iter__(self) -> Iterator[StreamBlock]:
         return iter(self.receive, None)
 
     def save(self) -> None:
         """Wait until all that was sent is durable."""
-        self._until(self._ledger.is_saved)
+        self._until(self.ledger.is_saved)
 
     def _until(self, is_done: Callable[[], object]) -> None:
-        ledger = self._ledger
+        ledger = self.ledger
         while True:
             try:
                 if self._socket is None:

@@ -85,10 +85,10 @@ async def _state(session: Session, _: bytes) -> bytes:
 
 async def _load(session: Session, state: bytes) -> bytes:
     with refusing_bad_input():
-        equalizer = await session.host.workers.run(lambda: Equalizer.from_bytes(state))
+        equalizer = await session.host.workers.build(lambda: Equalizer.from_bytes(state))
         if session.engine.link is not None:
             check_fit(equalizer.settings, session.engine.link.settings)
-    await session.host.workers.compile(equalizer)
+    await session.host.workers.compile(equalizer.settings)
     await session.change(lambda _: Change(state=state, settings=equalizer.settings, mode=equalizer.mode_setting))
     return await _describe(session)
 

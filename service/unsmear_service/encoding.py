@@ -23,9 +23,10 @@ def to_numbers(array: NDArray[Any]) -> Any:
 
 def to_brief_numbers(array: NDArray[Any]) -> Any:
     """As `to_numbers`, but finite and with no more digits than a plot can show."""
-    wide = np.nan_to_num(array.astype(np.result_type(array, np.float64)), posinf=0, neginf=0).clip(-1e30, 1e30)
-    spread = max(np.ptp(wide.real), np.ptp(wide.imag)) if len(wide) else 0
-    return to_numbers(wide.round(4 - int(np.log10(spread))) if spread > 1e-30 else wide)
+    rails = np.stack([array.real, array.imag], axis=1) if array.dtype.kind == "c" else array
+    rails = np.where(abs(rails) < 1e30, rails, 0).astype(np.float64)
+    spread = np.ptp(rails) if len(rails) else 0
+    return (rails.round(3 - int(np.floor(np.log10(spread)))) if spread > 1e-30 else rails).tolist()
 
 
 def block_message(block: Block, metrics: Metrics, position: int, *, binary: bool) -> bytes | str:

@@ -13,14 +13,15 @@ from unsmear.errors import UnsmearError
 from unsmear.link.settings import LinkSettings
 from unsmear.results import Block
 from unsmear.settings import EqualizerSettings
-from unsmear_client.protocol.rest import SessionInfo
+from unsmear_client.protocol.rest import NewSession, SessionInfo
 from unsmear_service.history import History
 from unsmear_service.recent import Recent
 from unsmear_service.record import Change, Checkpoint, Record, SavedHistory
 
 
-def first_checkpoint(settings: EqualizerSettings, link: LinkSettings | None) -> Checkpoint:
-    """A new engine, whose equalizer and link agree on the modulation and the kind of samples."""
+def first_record(new: NewSession) -> Record:
+    """A new session, whose equalizer and link agree on the modulation and the kind of samples."""
+    settings, link = new.equalizer, new.link
     if link is not None:
         if "modulation" not in settings.model_fields_set:
             settings = settings.replace(modulation=link.modulation)
@@ -31,7 +32,8 @@ def first_checkpoint(settings: EqualizerSettings, link: LinkSettings | None) -> 
             settings = settings.replace(complex_samples=link.is_complex)
         check_fit(settings, link)
     link_state = None if link is None else Link(link).to_bytes()
-    return Checkpoint(settings=settings, equalizer=Equalizer(settings).to_bytes(), link=link_state)
+    checkpoint = Checkpoint(settings=settings, equalizer=Equalizer(settings).to_bytes(), link=link_state)
+    return Record(name=new.name, running=new.running, while_watched=new.while_watched, checkpoint=checkpoint)
 
 
 def check_fit(settings: EqualizerSettings, link: LinkSettings) -> None:

@@ -15,8 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def entry_for(lease: str, record: Record, info: SessionInfo) -> Entry:
-    runs_alone = info.link is not None and record.running and not record.while_watched
-    return Entry(lease, info.model_dump_json().encode(), record.model_dump_json().encode(), runs_alone)
+    return Entry(lease, info.model_dump_json().encode(), record.model_dump_json().encode(), record.runs_alone)
 
 
 class Keeper:

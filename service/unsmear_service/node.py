@@ -6,14 +6,14 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from weakref import WeakValueDictionary
 
 from unsmear_client.protocol.rest import NewSession, SessionInfo
 from unsmear_service import monitoring
 from unsmear_service.calls import ACTIONS, Action
-from unsmear_service.engine import first_checkpoint
+from unsmear_service.engine import first_record
 from unsmear_service.keeper import entry_for
 from unsmear_service.owner import Owner
 from unsmear_service.record import Record
@@ -46,6 +46,7 @@ class Node:
         self._settings = settings
         self._claims: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._unreadable: set[str] = set()
         self._is_closing = False
         monitoring.SESSIONS.set_function(self.sessions.__len__)
 
@@ -66,11 +67,11 @@ class Node:
 
     async def create(self, new: NewSession, session_id: str | None = None) -> SessionInfo:
         with refusing_bad_input():
-            checkpoint = first_checkpoint(new.equalizer, new.link)
-        record = Record(name=new.name, running=new.running, while_watched=new.while_watched, checkpoint=checkpoint)
-        session = Session(self, session_id or secrets.token_hex(8), self._new_lease(), record)
-        await self.workers.compile(session.engine.equalizer, with_link=new.link is not None)
-        info, limit = session.info(), self._settings.max_sessions
+            session = await self._build(
+                session_id or secrets.token_hex(8), self._new_lease(), lambda: first_record(new)
+            )
+        await self.workers.compile(session.engine.equalizer.settings, with_link=new.link is not None)
+        record, info, limit = session.keeper.record, session.info(), self._settings.max_sessions
         async with self._claims.setdefault(session.id, asyncio.Lock()):
             if not await self.store.create(session.id, entry_for(session.keeper.lease, record, info), limit):
                 raise RefusalError(
@@ -156,8 +157,9 @@ class Node:
             if saved is None:
                 raise moved()
             try:
-                session = Session(self, session_id, lease, Record.model_validate_json(saved))
+                session = await self._build(session_id, lease, lambda: Record.model_validate_json(saved))
             except ValueError as error:
+                self._unreadable.add(lease)
                 raise UnreadableError(lease, error) from None
             self._hold(session)
         logger.debug("Loaded session %s at position %d", session_id, session.engine.position)
@@ -179,6 +181,10 @@ class Node:
             logger.exception("A call from another node failed")
             return b"500the node that holds the session failed"
 
+    async def _build(self, session_id: str, lease: str, record: Callable[[], Record]) -> Session:
+        """In a thread, since a crowd of clients that come at once would take milliseconds each."""
+        return await self.workers.build(lambda: Session(self, session_id, lease, record()))
+
     def _new_lease(self) -> str:
         return f"{self.name}/{secrets.token_hex(6)}"
 
@@ -198,28 +204,29 @@ class Node:
         return known[node]
 
     async def _sweep(self) -> None:
-        """Let idle sessions go, and take up the running links of nodes that are gone."""
-        unreadable: set[str] = set()
         while True:
             try:
-                running, alive = await self.store.running_alone(), {self.name: False}
+                await self._adopt_orphans()
                 self._note_store(None)
-                for session_id, lease in running.items():
-                    if session_id in self.sessions or lease in unreadable:
-                        continue
-                    if not await self._is_alive(_holder(lease), alive):
-                        try:
-                            await self._claim(session_id, lease)
-                        except UnreadableError as error:
-                            unreadable.add(error.lease)
-                        except RefusalError:
-                            continue
             except StoreError as error:
                 self._note_store(error.message)
-            for session in list(self.sessions.values()):
-                if session.owner is None and time.monotonic() > session.used_at + self._settings.idle_seconds:
-                    await self._release(session)
+            await self._release_idle()
             await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def _adopt_orphans(self) -> None:
+        """Take up the running links of nodes that are gone, this server's last run included."""
+        alive = {self.name: False}
+        for session_id, lease in (await self.store.running_alone()).items():
+            if session_id in self.sessions or lease in self._unreadable or await self._is_alive(_holder(lease), alive):
+                continue
+            with contextlib.suppress(RefusalError):
+                await self._claim(session_id, lease)
+
+    async def _release_idle(self) -> None:
+        idle_since = time.monotonic() - self._settings.idle_seconds
+        for session in list(self.sessions.values()):
+            if session.owner is None and session.used_at < idle_since and not session.keeper.record.runs_alone:
+                await self._release(session)
 
     def _note_store(self, fault: str | None) -> None:
         if (fault is None) != (self.store_fault is None):

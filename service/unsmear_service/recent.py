@@ -12,7 +12,7 @@ from unsmear.settings import MAX_TAPS
 
 SHOWN = 256
 _KEPT = SHOWN + MAX_TAPS  # a reference comes in up to a whole delay before its decision
-_MAX_ENTRIES = 64
+_MAX_ENTRIES = SHOWN
 _MAX_HELD = 8192  # samples; the end of a longer block is copied, so that the rest can be freed
 
 
@@ -37,13 +37,17 @@ class Recent:
     """The last few blocks. They are only joined when a viewer asks."""
 
     def __init__(self) -> None:
-        self._entries: deque[_Entry] = deque(maxlen=_MAX_ENTRIES)
+        self._entries: deque[_Entry] = deque()
+        self._symbols = 0
 
     def add(self, samples: NDArray[Any], reference: NDArray[Any] | None, reference_start: int, block: Block) -> None:
-        if len(block.soft) >= _KEPT:
-            self._entries.clear()
-        entry = _Entry(samples, reference, reference_start, block)
-        self._entries.append(entry if max(len(samples), len(block.soft)) <= _MAX_HELD else _end_of(entry))
+        entries, entry = self._entries, _Entry(samples, reference, reference_start, block)
+        if max(len(samples), len(block.soft)) > _MAX_HELD:
+            entry = _end_of(entry)
+        entries.append(entry)
+        self._symbols += len(entry.block.soft)
+        while len(entries) > _MAX_ENTRIES or self._symbols - len(entries[0].block.soft) >= _KEPT:
+            self._symbols -= len(entries.popleft().block.soft)
 
     def newest(self, modulation: Modulation) -> Newest:
         entries = list(self._entries)
@@ -60,11 +64,11 @@ class Recent:
 
 def _end_of(entry: _Entry) -> _Entry:
     samples, reference, reference_start, block = entry
-    decisions, soft = block.decisions[-SHOWN:].copy(), block.soft[-SHOWN:].copy()
+    decisions, soft = block.decisions[-_KEPT:].copy(), block.soft[-_KEPT:].copy()
     start = block.start + len(block.soft) - len(soft)
     if reference is not None:
         skipped = max(start - reference_start, 0)
-        reference, reference_start = reference[skipped:][:_KEPT].copy(), reference_start + skipped
+        reference, reference_start = reference[skipped:][: 2 * _KEPT].copy(), reference_start + skipped
     return _Entry(samples[-SHOWN:].copy(), reference, reference_start, Block(start, decisions, soft))
 
 

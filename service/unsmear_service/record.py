@@ -65,6 +65,10 @@ class Record(_Stored):
     checkpoint: Checkpoint
     changes: tuple[Change, ...] = ()
 
+    @property
+    def runs_alone(self) -> bool:
+        return self.checkpoint.link is not None and self.running and not self.while_watched
+
     def at(self, checkpoint: Checkpoint) -> "Record":
         """This record with a later checkpoint, and without the changes which that includes."""
         later = tuple(change for change in self.changes if change.number > checkpoint.changes_applied)

@@ -1,6 +1,7 @@
 """Runs the application on uvicorn, from binding the port to saving on the way out."""
 
 import asyncio
+import gc
 import logging
 import os
 import re
@@ -24,6 +25,7 @@ from unsmear_service.stores import store_at
 from unsmear_service.stores.base import Store, StoreError
 
 _GRACE_SECONDS = 1
+_OPEN_FILES = 24_000
 _SWITCH_SECONDS = 0.0005
 
 logger = logging.getLogger(__name__)
@@ -32,6 +34,7 @@ logger = logging.getLogger(__name__)
 def serve(settings: ServerSettings, announce: Callable[[str, str | None], None]) -> NoReturn:
     """Serve until SIGTERM or SIGINT. `announce` gets the URL, and the token if it is the server's own."""
     _set_up_logging(settings.log_level)
+    _raise_file_limit()
     sys.setswitchinterval(_SWITCH_SECONDS)  # so that the compiler's thread holds up the event loop only briefly
     config = uvicorn.Config(
         "",
@@ -76,11 +79,26 @@ async def _run(
     config.app = create_app(node, settings, token)
     logger.info("Node %s keeps its sessions in %s", node.name, node.store)
     announce(_url(listener), token if settings.token is None else None)
-    warming = asyncio.create_task(node.workers.compile(Equalizer()))
+    warming = asyncio.create_task(_warm_up(node))
     await server.serve([listener])
     warming.cancel()
     await node.close()
     logger.info("Stopped")
+
+
+async def _warm_up(node: Node) -> None:
+    await node.workers.compile(Equalizer().settings)
+    gc.freeze()  # or each full collection would walk all of numba, and stall every stream
+
+
+def _raise_file_limit() -> None:
+    """The usual 1,024 open files are too few for a thousand streams."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES if hard < 0 else min(hard, _OPEN_FILES), hard))
 
 
 def _url(listener: socket.socket) -> str:

@@ -99,7 +99,7 @@ class Session:
             return step(), time.thread_time() - started
 
         if not self.engine.has_run:
-            await self.host.workers.compile(self.engine.equalizer, with_link=self.engine.link is not None)
+            await self.host.workers.compile(self.engine.equalizer.settings, with_link=self.engine.link is not None)
         self._mark_dirty()
         is_quick = self.engine.has_run and samples * self.seconds_per_sample < _INLINE_SECONDS
         block, seconds = timed() if is_quick else await self.host.workers.run(timed)

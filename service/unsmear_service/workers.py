@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from unsmear import Equalizer, Link
 from unsmear.link.settings import LinkSettings
+from unsmear.settings import EqualizerSettings
 from unsmear_service.refusal import RefusalError
 
 MAX_COMPILATIONS = 16
@@ -31,6 +32,7 @@ class Workers:
         # More threads than cores, so that a few very long blocks cannot make short ones queue.
         self._blocks = ThreadPoolExecutor(8 + 2 * (os.cpu_count() or 1), "block")
         self._compiler = ThreadPoolExecutor(MAX_COMPILATIONS, "compile")
+        self._builder = ThreadPoolExecutor(1, "build")
         self._analyst = ThreadPoolExecutor(1, "optimum")
         self._optima_waiting = 0
         self._compiling: dict[str, asyncio.Future[None]] = {}
@@ -40,15 +42,19 @@ class Workers:
         """Run `work` in a thread."""
         return await _to_completion(self._blocks, work)
 
-    async def compile(self, equalizer: Equalizer, *, with_link: bool = False) -> None:
-        """See that this equalizer's kernel is loaded. Requests for the same settings share one job."""
-        kind = f"{equalizer.settings.model_dump_json(exclude={'seed'})}{with_link}"
+    async def build(self, work: Callable[[], Result]) -> Result:
+        """Run work that holds the GIL. One thread does all of it, so that the event loop keeps its share."""
+        return await _to_completion(self._builder, work)
+
+    async def compile(self, settings: EqualizerSettings, *, with_link: bool = False) -> None:
+        """See that the kernel for these settings is loaded. Requests for the same settings share one job."""
+        kind = f"{settings.model_dump_json(exclude={'seed'})}{with_link}"
         if kind in self._compiled:
             return
         if kind not in self._compiling:
             if len(self._compiling) >= MAX_COMPILATIONS:
                 raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "too many kernels are being compiled: try again")
-            self._compiling[kind] = asyncio.create_task(self._compile(kind, Equalizer(equalizer.settings), with_link))
+            self._compiling[kind] = asyncio.create_task(self._compile(kind, settings, with_link))
         await asyncio.shield(self._compiling[kind])
 
     async def optimum_ber(self, link: LinkSettings) -> float | None:
@@ -61,12 +67,12 @@ class Workers:
         finally:
             self._optima_waiting -= 1
 
-    async def _compile(self, kind: str, twin: Equalizer, with_link: bool) -> None:
+    async def _compile(self, kind: str, settings: EqualizerSettings, with_link: bool) -> None:
         loop = asyncio.get_running_loop()
-        notice = f"Compiling the {twin.settings.structure} kernel for {twin.settings.rule}. It is kept for next time."
+        notice = f"Compiling the {settings.structure} kernel for {settings.rule}. It is kept for next time."
         reminder = loop.call_later(_NOTICEABLE_SECONDS, logger.info, notice)
         try:
-            await loop.run_in_executor(self._compiler, twin.compile)
+            await loop.run_in_executor(self._compiler, lambda: Equalizer(settings).compile())
             if with_link:
                 await loop.run_in_executor(self._compiler, Link().generate, 0)
         finally:

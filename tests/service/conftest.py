@@ -1,8 +1,8 @@
 import os
 
 import pytest
-from servers import REDIS, Redis, Server
 
+from servers import REDIS, Redis, Server
 from unsmear_client import Client
 
 

@@ -12,9 +12,9 @@ import time
 import numpy as np
 import psutil
 import pytest
+
 from servers import Server, wait_for
 from streaming import Relay, chunks, next_of, settled, signal, soft_of, unbroken
-
 from unsmear import Equalizer, Link
 from unsmear_client import Client, ServiceError
 from unsmear_client.protocol.frames import Push, encode_push

@@ -6,11 +6,11 @@ import contextlib
 import socket
 
 import pytest
-from servers import Server
-from streaming import next_of
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from unsmear import Equalizer
+from servers import Server
+from streaming import next_of
+from unsmear import EqualizerSettings
 from unsmear_client import Client, ServiceError
 from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
 from unsmear_service import workers
@@ -132,7 +132,7 @@ def test_a_large_frame_is_refused_from_its_header(server, client):
 def test_compilations_are_shared_and_limited():
     async def ask():
         pool = workers.Workers()
-        kinds = [Equalizer(training_symbols=count) for count in range(workers.MAX_COMPILATIONS + 1)]
+        kinds = [EqualizerSettings(training_symbols=count) for count in range(workers.MAX_COMPILATIONS + 1)]
         return await asyncio.gather(*map(pool.compile, [*kinds, kinds[0]]), return_exceptions=True)
 
     *accepted, refused, shared = asyncio.run(ask())

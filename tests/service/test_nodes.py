@@ -5,9 +5,9 @@ import signal as signals
 
 import numpy as np
 import pytest
+
 from servers import Server, wait_for
 from streaming import chunks, signal, soft_of, unbroken
-
 from unsmear_client import Client, ServiceError
 
 

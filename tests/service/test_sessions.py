@@ -6,9 +6,9 @@ import sys
 
 import numpy as np
 import pytest
+
 from servers import UNSMEAR, free_port, wait_for
 from streaming import chunks, signal, soft_of, unbroken
-
 from unsmear import Equalizer, UnsmearError
 from unsmear_client import Client, ServiceError
 

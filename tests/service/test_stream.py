@@ -6,9 +6,9 @@ import json
 
 import numpy as np
 import pytest
-from streaming import chunks, next_of, settled, signal, soft_of, unbroken
 from websockets.exceptions import ConnectionClosed
 
+from streaming import chunks, next_of, settled, signal, soft_of, unbroken
 from unsmear import Equalizer, UnsmearError
 from unsmear_client import AsyncClient, ServiceError
 from unsmear_client.protocol.frames import Push, decode_block, encode_push

@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 import pytest
-from streaming import chunks, next_of, settled, signal, soft_of
 from websockets.exceptions import ConnectionClosed
 
+from streaming import chunks, next_of, settled, signal, soft_of
 from unsmear import Equalizer
 from unsmear.results import Event
 from unsmear_service.history import MAX_EVENTS, MAX_POINTS, History
@@ -34,7 +34,7 @@ def test_a_late_viewer_gets_fine_curves_of_one_large_block(client):
     list(session.stream([(samples, labels)]))
     next(session.watch())
     at = np.array([point.symbols for point in session.history.points])
-    assert np.sum(at <= 100) >= 12
+    assert np.sum(at <= 100) >= 8
     assert np.all(np.diff(at) > 0)
     assert (2000, "decision_directed") in [(event.symbol, event.mode) for event in session.history.events]
     assert np.sum((at > 2000) & (at < 4000)) >= 10

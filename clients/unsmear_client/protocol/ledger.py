@@ -90,6 +90,11 @@ class Ledger:
             raise answer
         return answer
 
+    def raise_untaken(self) -> None:
+        """A refusal must not pass unnoticed because the caller did not wait for the answer."""
+        while self.answers:
+            self.take()
+
     def receive(self, message: bytes | str) -> None:
         if isinstance(message, bytes):
             self._on_block(decode_block(message))

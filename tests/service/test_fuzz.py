@@ -1,0 +1,86 @@
+"""Generated requests, frames and states against a real server. FUZZ_ROUNDS=100 makes a long run of it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from streaming import signal
+from unsmear import Equalizer, UnsmearError, saving
+from unsmear_client.protocol.frames import Push, decode_block, encode_push
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1))
+
+
+def test_schemathesis_finds_no_server_error(server, client, tmp_path):
+    """The ordinary run leaves out the equalizer's settings, since each new kind would be compiled."""
+    document = server.http.get("/openapi.json").json()
+    if ROUNDS == 1:
+        schemas = document["components"]["schemas"]
+        del schemas["NewSession"]["properties"]["equalizer"]
+        real = {name: schemas["LinkSettings"]["properties"][name] for name in ("snr_db", "seed", "distortion")}
+        schemas["NewSession"]["properties"]["link"] = schemas["LinkSettings"] | {"properties": real}
+    session = client.create(link={}, running=False)
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            if "{session_id}" in path and method != "delete":
+                operation["parameters"][0]["schema"]["enum"] = [session.id]
+    (tmp_path / "openapi.json").write_text(json.dumps(document))
+    command = [Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", server.url]
+    command += ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "1", "--request-timeout", "120"]
+    command += ["--max-examples", str(10 * ROUNDS), "--phases", "fuzzing" if ROUNDS == 1 else "coverage,fuzzing"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"NO_PROXY": "*"})
+    assert result.returncode == 0, result.stdout
+
+
+def test_damaged_frames_get_a_block_or_an_error(server, client):
+    random, (samples, labels) = np.random.default_rng(2), signal(40)
+    sound = np.frombuffer(encode_push(Push(samples, labels)), np.uint8)
+    answers = {bytes: 0, str: 0}
+    session = client.create({"complex_samples": False})
+    with server.socket(f"/v1/sessions/{session.id}/stream") as stream:
+        for _ in range(500 * ROUNDS):
+            frame = sound.copy()
+            places = random.integers(0, random.choice([12, len(frame)]), random.integers(1, 4))
+            frame[places] = random.choice([0, 1, 2, 3, 4, 5, 127, 255], len(places))
+            stream.send(frame[: random.choice([len(frame)] * 9 + [random.integers(len(frame))])].tobytes())
+            answer = stream.recv(30)
+            answers[type(answer)] += 1
+            if isinstance(answer, bytes):
+                assert np.isfinite([*decode_block(answer).soft, decode_block(answer).metrics.mse]).all()
+            else:
+                assert json.loads(answer)["type"] == "error"
+    assert min(answers.values()) > 50
+    assert next(session.watch()).decisions
+
+
+@pytest.mark.parametrize("taken", [0, 2500])
+def test_a_damaged_state_is_refused_or_harmless(client, taken):
+    """The checksum is made good, so that the damage reaches the checks behind it."""
+    random, (samples, labels) = np.random.default_rng(taken), signal(2500)
+    equalizer = Equalizer()
+    equalizer.process(samples[:taken], labels[:taken])
+    header, sound = saving.unpack(equalizer.to_bytes())
+    pieces = [piece for piece in header.layout.values() if piece[2]]
+    session, refused = client.create(), 0
+    for _ in range(60 * ROUNDS):
+        state = bytearray(sound)
+        dtype, offset, length = pieces[random.integers(len(pieces))]
+        values = np.frombuffer(state, dtype, length, offset)
+        extremes = [0, 1, -1, 17, 2**31 - 1, 2**62, -(2**62)] + [np.nan, np.inf, 3e38, 1e-40] * (
+            values.dtype.kind == "f"
+        )
+        values[random.integers(length) :][: random.choice([1, length])] = random.choice(extremes, 1).astype(dtype)
+        try:
+            session.load_state(saving.pack(header.encode(), state))
+        except UnsmearError:
+            refused += 1
+            continue
+        for block in session.stream([(samples[:300], labels[:300])]):
+            assert np.isfinite([*block.soft, block.metrics.mse, block.metrics.step_size]).all()
+        assert client.sessions()
+    assert 0 < refused < 60 * ROUNDS
