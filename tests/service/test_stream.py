@@ -1,6 +1,7 @@
 """The stream socket, through the shipped clients and plain sockets."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 
@@ -151,8 +152,8 @@ def test_a_link_waits_for_its_client_and_drops_nothing(client):
 @pytest.mark.parametrize(("positions", "cause"), [([0, 2], "expected position 1"), (range(99), "unacknowledged")])
 def test_a_resumable_stream_that_breaks_the_rules_is_closed(server, client, positions, cause):
     with server.socket(f"/v1/sessions/{client.create().id}/stream?key=k", max_queue=None) as stream:
-        with pytest.raises(ConnectionClosed, match=f"4400.*{cause}"):  # noqa: PT012
+        with contextlib.suppress(ConnectionClosed):
             for position in positions:
                 stream.send(encode_push(Push(np.ones(4, "f4"), None, position)))
-            for _ in stream:
-                pass
+        with pytest.raises(ConnectionClosed, match=f"4400.*{cause}"):
+            list(stream)
