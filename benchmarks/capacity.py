@@ -11,6 +11,7 @@ from statistics import median
 
 import numpy as np
 import psutil
+import uvloop
 from interfaces import SAMPLES, chunks, seconds
 from serving import Server, running
 from tables import duration, figure, markdown, rate
@@ -53,37 +54,40 @@ def watch_node(server_port, server_pid, span):
 
 
 async def load(server):
-    """Feed every session on its own beat, and measure once all are connected."""
-    period, waits = BLOCK / SYMBOL_RATE, []
-    signal = [Link(seed=seed).generate(BLOCK * 10) for seed in range(8)]
+    """Connect and train the sessions one after another, then feed each on its own beat."""
+    period, waits, link = BLOCK / SYMBOL_RATE, [], Link()
+    training, blocks = link.generate(5 * BLOCK), [link.generate(BLOCK) for _ in range(round(LOAD_SECONDS / period))]
 
     async def feed(stream, number):
-        samples, labels = signal[number % len(signal)]
-        for beat in range(round(LOAD_SECONDS / period)):
+        for beat, block in enumerate(blocks):
             due = start + (beat + number / SESSIONS) * period
             await asyncio.sleep(due - time.monotonic())
-            part = slice(beat % 10 * BLOCK, (beat % 10 + 1) * BLOCK)
-            block = await stream.process(samples[part], labels[part])
+            answer = await stream.process(*block)
             waits.append(time.monotonic() - due)
-        assert block.metrics.ber < 0.01
+            if time.monotonic() > start + LOAD_SECONDS:
+                break
+        assert answer.metrics.ber < 0.01
 
     async with AsyncClient(server.url) as client, contextlib.AsyncExitStack() as stack:
-        streams = [await stack.enter_async_context((await client.create()).connect()) for _ in range(SESSIONS)]
+        streams = []
+        for _ in range(SESSIONS):
+            streams.append(await stack.enter_async_context((await client.create()).connect()))
+            await streams[-1].process(*training)
         with ProcessPoolExecutor(1) as process:
             health = process.submit(watch_node, server.port, server.process.pid, LOAD_SECONDS)
             start, busy = time.monotonic(), processor_seconds(server)
             await asyncio.gather(*map(feed, streams, itertools.count()))
             span = time.monotonic() - start
-            return waits, span, (processor_seconds(server) - busy) / span, *health.result()
+            return waits, span, processor_seconds(server) - busy, *health.result()
 
 
 def many_sessions():
     with running() as server:
-        waits, span, cores, checks, peak = asyncio.run(load(server))
+        waits, span, busy, checks, peak = uvloop.run(load(server))
     served, slow = len(waits) * BLOCK / span, np.percentile(checks, 99)
     name = f"{SESSIONS:,} streams of {SYMBOL_RATE:,} symbols/s in blocks of {BLOCK:,}"
     yield f"{name}: rate served", rate(served), limit("all of it", served > 0.98 * SESSIONS * SYMBOL_RATE)
-    yield "… cores used by the node", figure(cores), ""
+    yield "… the node's processor time", f"{figure(busy / span)} cores, {duration(busy / len(waits))} a block", ""
     yield "… its peak memory", f"{peak:.0f} MB", limit("under 1 GB", peak < 1000)
     yield "… health check, 99th percentile", duration(slow), limit("under 50 ms", slow < 0.05)
     yield "… answer to a block, median and 99th", ", ".join(map(duration, np.percentile(waits, [50, 99]))), ""
