@@ -16,8 +16,9 @@ from unsmear_client.endpoint import BREAKS, Endpoint, EqualizerChoice, LinkChoic
 from unsmear_client.protocol.chunks import Chunk, as_arrays, each_chunk, pieces
 from unsmear_client.protocol.frames import StreamBlock
 from unsmear_client.protocol.ledger import Ledger
-from unsmear_client.protocol.messages import HistoryMessage, SessionMessage, Update, read_reply
+from unsmear_client.protocol.messages import HistoryMessage, Update
 from unsmear_client.protocol.rest import SessionInfo
+from unsmear_client.protocol.viewing import Viewing
 
 
 class AsyncClient:
@@ -121,19 +122,18 @@ class AsyncSession:
 
     async def watch(self) -> AsyncIterator[Update]:
         place = self._client.endpoint
-        outage = Outage(place)
+        outage, viewing = Outage(place), Viewing(self.info)
         while True:
             try:
                 async with connect(place.socket_url(f"{self._path}/watch"), **place.socket_options) as socket:
                     while True:
-                        match read_reply(await socket.recv()):
-                            case SessionMessage(session=info):
-                                self.info = info
-                                outage.end()
-                            case HistoryMessage() as history:
-                                self.history = history
-                            case Update() as update:
-                                yield update
+                        with contextlib.suppress(TimeoutError):
+                            while True:
+                                async with asyncio.timeout(0 if viewing.update else None):
+                                    viewing.receive(await socket.recv())
+                        outage.end()
+                        self.info, self.history = viewing.session, viewing.history
+                        yield viewing.take()
             except BREAKS as error:
                 await asyncio.sleep(outage.pause_after(error))
 

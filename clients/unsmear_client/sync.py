@@ -16,8 +16,9 @@ from unsmear_client.endpoint import BREAKS, Endpoint, EqualizerChoice, LinkChoic
 from unsmear_client.protocol.chunks import Chunk, as_arrays, each_chunk, pieces
 from unsmear_client.protocol.frames import StreamBlock
 from unsmear_client.protocol.ledger import Ledger
-from unsmear_client.protocol.messages import HistoryMessage, SessionMessage, Update, read_reply
+from unsmear_client.protocol.messages import HistoryMessage, Update
 from unsmear_client.protocol.rest import SessionInfo
+from unsmear_client.protocol.viewing import Viewing
 
 _LIVE_SECONDS = 0.01
 
@@ -140,19 +141,17 @@ class Session:
     def watch(self) -> Iterator[Update]:
         """The newest symbols and metrics, some 20 times a second. A slow reader misses some, and slows nobody."""
         place = self._client.endpoint
-        outage = Outage(place)
+        outage, viewing = Outage(place), Viewing(self.info)
         while True:
             try:
                 with connect(place.socket_url(f"{self._path}/watch"), **place.socket_options) as socket:
                     while True:
-                        match read_reply(socket.recv()):
-                            case SessionMessage(session=info):
-                                self.info = info
-                                outage.end()
-                            case HistoryMessage() as history:
-                                self.history = history
-                            case Update() as update:
-                                yield update
+                        with contextlib.suppress(TimeoutError):
+                            while True:
+                                viewing.receive(socket.recv(0 if viewing.update else None))
+                        outage.end()
+                        self.info, self.history = viewing.session, viewing.history
+                        yield viewing.take()
             except BREAKS as error:
                 time.sleep(outage.pause_after(error))
 

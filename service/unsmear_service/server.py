@@ -111,10 +111,14 @@ class _BoundedProtocol(WebSocketsSansIOProtocol):
     """uvicorn's WebSockets, without the three ways in which a peer could make it hold memory for ever."""
 
     def handle_ping(self) -> None:
-        if self.writable.is_set():
-            super().handle_ping()
-        else:
-            self.conn.data_to_send()  # drop the pong of a peer that does not read
+        super().handle_ping()
+        if not self.writable.is_set():  # pongs would pile up for a peer that does not read
+            self.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if not self.read_paused and not self.transport.is_closing():
+            self.transport.resume_reading()
 
     def handle_cont(self, event: Frame) -> None:
         if event.data or event.fin:  # empty fragments do not count towards the size limit

@@ -67,6 +67,19 @@ def test_viewers_follow_changes_a_reset_and_the_end(server, client):
             next_of(viewers[1])
 
 
+def test_a_slow_reader_gets_the_newest_update_and_every_point(client):
+    session = client.create(link={"symbol_rate": 1000}, running=False)
+    with contextlib.closing(session.watch()) as updates:
+        next(updates)
+        session.update(running=True)
+        time.sleep(0.4)
+        symbols = session.update(running=False).metrics.symbols
+        time.sleep(0.5)
+        update = next(updates)
+    next(session.watch())
+    assert (update.metrics.symbols, update.points) == (symbols, session.history.points)
+
+
 def test_the_demo_is_shared_and_runs_only_while_watched(client):
     demo = client.demo()
     assert client.demo().id == demo.id
