@@ -4,6 +4,7 @@ They change `weights` in place. A line search costs several passes, and yields f
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,6 +76,6 @@ def conjugate_gradient(objective: Objective, weights: Weights, passes: int) -> I
 def one_step_secant(objective: Objective, weights: Weights, passes: int) -> Iterator[float]:
     """Battiti's method is BFGS that remembers one step, which is SciPy's L-BFGS with a memory of one."""
     counted = _Counted(objective)
-    options = {"maxcor": 1, "maxfun": passes, "gtol": 0, "ftol": 0}
+    options: Any = {"maxcor": 1, "maxfun": passes, "gtol": 0, "ftol": 0}
     weights[:] = optimize.minimize(counted, weights, jac=True, method="L-BFGS-B", options=options).x
     return iter(counted.losses)

@@ -52,7 +52,7 @@ def noisy_sine(seed: int) -> Patterns:
 
 def mse_curve(method: Method, network: Network, passes: int) -> Array:
     losses = np.fromiter(islice(method(network, passes), passes), float)
-    return 2 * np.pad(losses, (0, passes - len(losses)), "edge")
+    return np.pad(2 * losses, (0, passes - len(losses)), "edge")
 
 
 def run(images: Path, runs: int = 21) -> None:

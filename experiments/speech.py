@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -69,14 +70,12 @@ def train(method: Method, trial: Trial, step: float, most_epochs: int = MOST_EPO
 
 
 def best_step(method: Method, trials: list[Trial]) -> float:
-    """The step that needs the fewest epochs in all. It never sees the test data."""
-    totals: dict[float, int] = {}
+    """The step with the lowest median of epochs. It never sees the test data."""
+    medians: dict[float, int] = {}
     for step in STEPS:
-        spent, to_beat = 0, min(totals.values(), default=len(trials) * MOST_EPOCHS)
-        for trial in trials:
-            spent += train(method, trial, step, min(MOST_EPOCHS, to_beat - spent)).epochs
-        totals[step] = spent
-    return min(totals, key=totals.__getitem__)
+        to_beat = min(medians.values(), default=MOST_EPOCHS)
+        medians[step] = median_high(train(method, trial, step, to_beat).epochs for trial in trials)
+    return min(medians, key=medians.__getitem__)
 
 
 def _read(path: Path) -> dict[str, NDArray[np.str_]]:
@@ -146,6 +145,6 @@ def run(folder: Path | None) -> None:
         return
     speakers, vowels = folder / SPEAKERS_FILE, folder / VOWELS_FILE
     compare(
-        "Speaker verification", verification_trials(speakers, range(2)), verification_trials(speakers, range(2, 12))
+        "Speaker verification", verification_trials(speakers, range(5)), verification_trials(speakers, range(5, 16))
     )
-    compare("Vowel recognition", vowel_trials(vowels, range(3)), vowel_trials(vowels, range(3, 23)))
+    compare("Vowel recognition", vowel_trials(vowels, range(5)), vowel_trials(vowels, range(5, 26)))
