@@ -22,7 +22,7 @@ BASELINES = {"BP, step 0.01": PAPER | {"rule": "bp"}, "LMS, 4 taps": PAPER | {"s
 LARGE_STEPS = {f"BP, step {step}": PAPER | {"rule": "bp", "step": step} for step in (0.1, 0.2)}
 OURS: dict[str, dict[str, Any]] = {
     "default": {"training_symbols": SYMBOLS},
-    "default, linear path alone": {"training_symbols": SYMBOLS, "step": 1e-9},
+    "its linear path": {"training_symbols": SYMBOLS, "step": 1e-9},
 }
 
 

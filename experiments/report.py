@@ -18,4 +18,4 @@ def save(figure: Figure, path: Path) -> None:
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=90)
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.open(picture).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+    Image.open(picture).convert("RGB").quantize(256).save(path, optimize=True)

@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 from scipy.stats import norm
 
 from unsmear import Equalizer, EqualizerSettings, Link, UnsmearError, simulate, sweep
-from unsmear.analysis.jobs import run_jobs
+from unsmear.analysis.jobs import local_workers, run_jobs
 
 LMS = {"structure": "linear", "rule": "lms"}
 SMALL = {"run_symbols": 5000, "max_symbols": 400_000, "curve_runs": 30, "curve_symbols": 300}
@@ -53,7 +53,7 @@ def test_results_depend_on_the_seed_and_not_on_the_workers():
         with ThreadPoolExecutor(workers) as executor:
             return sweep({"lms": LMS}, [8, 14], {"seed": seed}, executor=executor, **SMALL)
 
-    assert_same(run(1, seed=0), run(5, seed=0))
+    assert_same(run(5, seed=0), sweep({"lms": LMS}, [8, 14], **SMALL))
     assert run(5, seed=1).points != run(5, seed=0).points
 
 
@@ -89,7 +89,7 @@ def test_a_failed_task_ends_the_jobs():
         yield [lambda: 1 / 0]
 
     with pytest.raises(ZeroDivisionError):
-        run_jobs([job()], None)
+        run_jobs([job()], local_workers())
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy import special
 
 from unsmear.constellation import BITS_PER_SYMBOL, Labels, Modulation, Signal, points
 from unsmear.kernels.channel import distort
@@ -150,7 +150,7 @@ class Trellis:
             errors = errors[:, None] + np.bitwise_count(labels ^ truth % self.size)
             rejoined = branch % states == truth % states
             if (events := rejoined & (errors > 0)).any():
-                total += np.sum(errors[events] * special.ndtr(-np.sqrt(distance[events])))
+                total += np.sum(errors[events] * scipy.special.ndtr(-np.sqrt(distance[events])))
                 nearest = min(nearest, distance[events].min())
             row, column = np.nonzero(~rejoined & (distance < nearest + 16))  # e⁻⁸ times as likely as the nearest
             if len(row) > (room := beam // self.size):

@@ -1,24 +1,34 @@
 """Runs jobs side by side on any `concurrent.futures` executor."""
 
-import os
+import signal
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+import loky
 
 _Result = TypeVar("_Result")
 Job = Generator[Sequence[Callable[[], Any]], list[Any], _Result]
 """Yields rounds of tasks, is sent each round's results in order, and returns its own."""
 
 
+def local_workers() -> Executor:
+    """A process for each core, kept for a minute after its last task. Threads would queue for the GIL between runs."""
+    workers = loky.get_reusable_executor(
+        loky.cpu_count(),
+        timeout=60,
+        initializer=signal.signal,  # Ctrl-C is the caller's to handle
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+    )
+    return cast(Executor, workers)
+
+
 def run_jobs(
-    jobs: Sequence[Job[Any]], executor: Executor | None, progress: Callable[[int, int], None] | None = None
+    jobs: Sequence[Job[Any]], executor: Executor, progress: Callable[[int, int], None] | None = None
 ) -> list[Any]:
     """The result of each job. One job's wait for its round holds up no other."""
-    if executor is None:  # threads suffice, as the kernels release the GIL
-        with ThreadPoolExecutor(_usable_cores()) as threads:
-            return run_jobs(jobs, threads, progress)
-
     results: dict[int, Any] = {}
     rounds: dict[int, list[Future[Any]]] = {}
     outstanding: dict[int, int] = {}
@@ -50,7 +60,3 @@ def run_jobs(
             for future in futures:
                 future.cancel()
     return [results[index] for index in range(len(jobs))]
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

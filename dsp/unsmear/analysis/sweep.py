@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from unsmear.analysis.bounds import branches, yardsticks_for
 from unsmear.analysis.intervals import ber_interval
-from unsmear.analysis.jobs import Job, run_jobs
+from unsmear.analysis.jobs import Job, local_workers, run_jobs
 from unsmear.analysis.runs import MAX_TRAINING_SYMBOLS, Curve, Detector, checkpoints, count_errors, suited, sum_curves
 from unsmear.analysis.settings import SweepSettings
 from unsmear.constellation import BITS_PER_SYMBOL
+from unsmear.equalizer import Equalizer
 from unsmear.errors import UnsmearError
 from unsmear.link.settings import LinkSettings
 from unsmear.settings import EqualizerSettings
@@ -91,7 +92,7 @@ def sweep(
     """Measure each named equalizer at each SNR, and its learning curve at one.
 
     `effort` takes the keys of `SweepSettings`. The work goes to `executor`, such as a Dask client's `get_executor()`,
-    or else to a thread for each core; the results do not depend on which. `progress` is told the points and curves
+    or else to a process for each core; the results do not depend on which. `progress` is told the points and curves
     finished, and their total.
     """
     link, limits = LinkSettings.model_validate(link or {}), SweepSettings(**effort)
@@ -110,6 +111,10 @@ def sweep(
         link = links[-1]
     points = [_point(name, detector, each, limits) for name, detector in detectors.items() for each in links]
     curves = [_curve(name, settings, link, limits) for name, settings in named.items() if limits.curve_runs]
+    if executor is None:
+        executor = local_workers()
+        for settings in named.values():  # once here, and not once in every worker
+            Equalizer(settings).compile()
     results = run_jobs([*points, *curves], executor, progress)
     return Sweep(link, results[: len(points)], results[len(points) :])
 
