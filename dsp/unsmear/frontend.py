@@ -15,7 +15,7 @@ from unsmear.settings import EqualizerSettings
 MAX_RATIO = 1e6
 """The most samples a symbol."""
 
-_KEPT_BETWEEN_BURSTS = ("offset.", "mixer.steering", "frequency", "average", "_seen")
+_KEPT_BETWEEN_BURSTS = ("offset.", "mixer.steering", "frequency", "average", "ever_found", "_seen")
 _REHEARSED = 12_000  # symbols: enough for a weak line to show in the average
 
 

@@ -101,6 +101,19 @@ def test_a_loop_is_followed_from_where_it_starts_to_where_it_stops(period):
     assert 56_900 < found.known.stop <= 57_000
 
 
+def test_a_piece_of_a_prbs_is_not_taken_for_one_that_resembles_it():
+    pattern = Pattern.of_prbs("prbs20", "bpsk")
+    samples = through_channel(pattern.labels[900_000:940_000], channel=[1, 0.3])
+    assert align(samples, 1, pattern).offset == -900_000
+    assert align(samples, 1, interpret(pattern.labels[:200_000], "bpsk")) is None
+
+
+def test_a_shared_header_is_no_find():
+    sent, other = random_labels(9000), random_labels(9000, seed=1)
+    other[:200] = sent[:200]
+    assert align(through_channel(sent), 1, interpret(other, "bpsk")) is None
+
+
 def test_the_strongest_of_several_samples_a_symbol():
     labels = random_labels(5000)
     samples = scipy.signal.upfirdn([0.1, 0.3, 0.6, 0.8, 0.9, 1, 0.7, 0.2], points("bpsk")[labels], up=4)

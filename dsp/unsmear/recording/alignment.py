@@ -15,6 +15,7 @@ from unsmear.recording.samples import Lazy, Sliceable, backwards, centred, spans
 _WINDOW = 1 << 17  # samples searched at once
 _STRETCH = 2048  # symbols over which the carrier is taken to be steady
 _MARGIN = 9.0  # chance alone passes a test once in e⁹ recordings
+_LEAST_PART = 400  # clean symbols
 _EDGE = 32  # symbols within which the end of a pattern can be placed
 
 
@@ -36,6 +37,11 @@ class Alignment:
     """Whether Q is inverted against I."""
     gain: complex
     """The correlation of the strongest samples with the symbols, whose angle is the rotation."""
+
+    @property
+    def weight(self) -> float:
+        """How many symbols without noise or smear it is worth."""
+        return len(self.present) * abs(self.gain) ** 2
 
 
 class Match(NamedTuple):
@@ -75,22 +81,25 @@ def align(
     threshold = _MARGIN + np.log(len(samples) + per_symbol * len(pattern))
     # A pattern too long to hold has been made to start where the recording shows it.
     searched = len(pattern) if isinstance(pattern.labels, np.ndarray) else _WINDOW
-    overlap = min(len(pattern), _STRETCH) * per_symbol
+    overlap, symbols = min(len(pattern), _STRETCH) * per_symbol, len(samples) // per_symbol
     for start, stop in spans(0, len(samples), max(_WINDOW, 8 * overlap) // per_symbol * per_symbol):
         window = centred(samples[start : stop + overlap])
+        found = []
         for first, last in spans(0, searched, 2 * _WINDOW):
-            found = []
             for lag, mirrored in _candidates(window, per_symbol, pattern.symbols(first, last), pattern):
                 offset, phase = divmod(start + lag - first * per_symbol, per_symbol)
                 trial = _Trial(samples, per_symbol, pattern, offset, phase, mirrored)
                 shared = range(max(offset + first, start // per_symbol), min(offset + last, len(trial.samples)))
-                if first_heard := trial.first_heard(shared[: len(window) // per_symbol], threshold):
-                    found.append((trial, *first_heard))
-            if found:
-                # Of matches that are about as good, the earliest in the list: coherent ones place it most exactly.
-                best = max(abs(heard.gain) for *_, heard in found)
-                trial, stretch, heard = next(item for item in found if abs(item[2].gain) > 0.9 * best)
-                return trial.extend(stretch, heard)
+                if heard := trial.first_heard(shared[: len(window) // per_symbol], threshold):
+                    found.append(trial.extend(*heard))
+            if any(len(place.present) > 0.9 * symbols for place in found):
+                break
+        # Pieces of a PRBS resemble each other, and messages share headers: a short part of a long pattern is no find.
+        whole = min(len(pattern), symbols)
+        if found := [place for place in found if len(place.present) > whole / 2 or place.weight > _LEAST_PART]:
+            # Of finds that are about as good, the earliest in the list: coherent ones place it most exactly.
+            best = max(place.weight for place in found)
+            return next(place for place in found if place.weight > 0.8 * best)
         progress(stop / len(samples))
     return None
 

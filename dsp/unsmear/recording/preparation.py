@@ -84,6 +84,8 @@ def prepare(
         job.learnable_span = pattern.learnable_span(repeated=len(found.known) > pattern.period)
         job.is_blind = job.lesson is None
         _straighten(job, found)
+        if unheard := len(found.known) - len(found.present):
+            job.notes.append(f"{unheard:,} symbols of the reference cannot be heard, and are scored all the same.")
     if job.is_blind and not (settings.initial_taps or settings.preset):
         job.lesson = blind_lesson(job.samples, job.settings, partial(progress, "Starting blind"))
         if job.lesson is None:

@@ -43,7 +43,7 @@ class Reference:
                 f"the reference is not in the recording, read as {settings.modulation} at "
                 f"{per_symbol} sample{'s' * (per_symbol > 1)} a symbol: check the file, the modulation and the rates"
             )
-        pattern, place = max(found, key=lambda item: abs(item[1].gain))
+        pattern, place = max(found, key=lambda item: item[1].weight)
         if self._may_be_levels and not is_complex(settings.modulation):
             _refuse_levels_as_labels(samples, per_symbol, pattern, place)
         return pattern, place

@@ -9,13 +9,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from unsmear.recording.samples import Sliceable, centred
+from unsmear.settings import MAX_FEEDBACK_TAPS, MAX_TAPS
 
 MOST_SYMBOLS = 6000
 """Training symbols beyond these tell no more about sizes."""
 
-_STEPS = (0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 28, 40, 56, 80, 110, 150, 200)
-_REACH = 224  # samples on either side of a symbol
-_MOST_FEEDBACK = 110
+_STEPS = (0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 28, 40, 56, 80, 100, 128, 160, 200, 250, 310)
+_REACH = 320  # samples on either side of a symbol
 _WEIGHT_PRICE = 0.001  # the share of the MSE that a weight must save, to pay for the noise of adapting it
 _FEEDBACK_PRICE = 0.03  # the same for using feedback at all, since wrong decisions come back through it
 _USUAL_BONUS = 0.05  # the usual sizes also leave room for distortion and drift, which this fit cannot see
@@ -41,7 +41,7 @@ class Sizer:
         windows = sliding_window_view(heard, 2 * _REACH + per_symbol)[::per_symbol]
         if np.iscomplexobj(heard):
             symbols = symbols * _carrier(windows[:, _REACH - 8 : _REACH + 9], symbols)
-        past = sliding_window_view(np.pad(symbols, (_MOST_FEEDBACK, 0)), _MOST_FEEDBACK + 1)[:, ::-1]
+        past = sliding_window_view(np.pad(symbols, (MAX_FEEDBACK_TAPS, 0)), MAX_FEEDBACK_TAPS + 1)[:, ::-1]
         self._rails = 2 if np.iscomplexobj(heard) else 1
         self._first_symbol = windows.shape[1]
         table = np.hstack([windows[known], past[known]]).view(np.float64)  # I and Q are separate inputs
@@ -77,8 +77,8 @@ class Sizer:
         """The log of the MSE to expect on other symbols (after Akaike), plus the price of the weights."""
         stop = _REACH + (sizes.delay + 1) * self._per_symbol
         weights = (sizes.taps + sizes.feedback_taps) * self._rails
-        fits = sizes.delay * self._per_symbol < sizes.taps <= stop <= self._first_symbol
-        if not fits or sizes.feedback_taps > _MOST_FEEDBACK or 3 * weights > self._distinct:
+        fits = sizes.delay * self._per_symbol < sizes.taps <= min(stop, MAX_TAPS) and stop <= self._first_symbol
+        if not fits or sizes.feedback_taps > MAX_FEEDBACK_TAPS or 3 * weights > self._distinct:
             return np.inf
         target = self._first_symbol * self._rails
         inputs = np.r_[

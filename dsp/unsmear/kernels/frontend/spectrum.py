@@ -10,6 +10,7 @@ from unsmear.kernels.frontend.phasors import Ring, phasor, power, scaled
 from unsmear.kernels.parts import Double, Doubles, Floats, Part
 
 _MEMORY = 16  # frames in the average that shows a line too weak for one frame
+_STRAYED = 32  # bins
 
 
 class LineFinder(Part):
@@ -27,6 +28,7 @@ class LineFinder(Part):
     latest: Final[Doubles]
     average: Floats
     found: bool = False
+    ever_found: bool = False
     strength: Double = 0.0
     """The latest frame's peak over its floor."""
     frequency: Double = 0.0
@@ -67,8 +69,17 @@ class LineFinder(Part):
             excess = self.average[peak & self.size - 1] - 1
             self.found = excess > self.threshold / (12 if self._is_followed(measured) else 6)
         if self.found:
-            share = min(1.0, 0.1 + (strength / 80) ** 2) if self._is_followed(measured) else 1.0
-            self.frequency += share * (measured / self.size - self.frequency)
+            self._approach(measured)
+
+    def _approach(self, place: float) -> None:
+        distance = place - self.frequency * self.size
+        if self._is_followed(place):
+            distance *= min(1.0, 0.1 + (self.strength / 80) ** 2)
+        elif self.ever_found and abs(distance) < _STRAYED and self.strength < 2.5 * self.threshold:
+            # A faint line has drifted away unseen. The equalizer has followed it, and a jump would throw that off.
+            distance, self.found = math.copysign(0.25, distance), False
+        self.frequency += distance / self.size
+        self.ever_found = True
 
     def _is_followed(self, place: float) -> bool:
         return abs(place - self.frequency * self.size) < 1.5
