@@ -101,7 +101,7 @@ class AsyncSession:
             await stream.close()
 
     async def stream(
-        self, chunks: Iterable[Chunk] | AsyncIterable[Chunk] | None = None, *, in_flight: int = 8
+        self, chunks: Iterable[Chunk] | AsyncIterable[Chunk] | None = None, *, in_flight: int = 16
     ) -> AsyncIterator[StreamBlock]:
         endpoint.check_in_flight(in_flight)
         async with self.connect() as stream:

@@ -114,7 +114,7 @@ class Session:
         finally:
             stream.close()
 
-    def stream(self, chunks: Iterable[Chunk] | None = None, *, in_flight: int = 8) -> Iterator[StreamBlock]:
+    def stream(self, chunks: Iterable[Chunk] | None = None, *, in_flight: int = 16) -> Iterator[StreamBlock]:
         """Each decision exactly once, even across a crash of the server.
 
         `chunks` yields samples or (samples, reference). Up to `in_flight` of them travel at once, and the equalizer is

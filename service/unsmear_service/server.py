@@ -88,7 +88,9 @@ async def _run(
 
 async def _warm_up(node: Node) -> None:
     await node.workers.compile(Equalizer().settings)
-    gc.freeze()  # or each full collection would walk all of numba, and stall every stream
+    # A full collection stalls every stream: keep numba's objects out of it, and make it rare.
+    gc.freeze()
+    gc.set_threshold(10_000, 10, 100)
 
 
 def _raise_file_limit() -> None:

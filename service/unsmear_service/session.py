@@ -93,18 +93,17 @@ class Session:
 
     async def compute(self, step: Callable[[], Block], samples: int) -> Block:
         """Run a step of the engine, in a thread unless it will be quick. The caller holds `turn`."""
-
-        def timed() -> tuple[Block, float]:
-            started = time.thread_time()
-            return step(), time.thread_time() - started
-
+        self._mark_dirty()
         if not self.engine.has_run:
             await self.host.workers.compile(self.engine.equalizer.settings, with_link=self.engine.link is not None)
-        self._mark_dirty()
-        is_quick = self.engine.has_run and samples * self.seconds_per_sample < _INLINE_SECONDS
-        block, seconds = timed() if is_quick else await self.host.workers.run(timed)
-        if samples:
-            self.seconds_per_sample = seconds / samples
+            self.seconds_per_sample = math.inf
+        if samples * self.seconds_per_sample < _INLINE_SECONDS:
+            started = time.perf_counter()
+            block, seconds = step(), time.perf_counter() - started
+        else:
+            block, seconds = await self.host.workers.run(step)
+        if samples:  # the estimate rises slowly, since one slow block was most likely interrupted
+            self.seconds_per_sample = min(seconds / samples, 1.5 * self.seconds_per_sample + 1e-10)
         monitoring.count_block(block, seconds)
         return block
 

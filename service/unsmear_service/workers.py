@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from http import HTTPStatus
@@ -38,9 +39,14 @@ class Workers:
         self._compiling: dict[str, asyncio.Future[None]] = {}
         self._compiled: set[str] = set()
 
-    async def run(self, work: Callable[[], Result]) -> Result:
-        """Run `work` in a thread."""
-        return await _to_completion(self._blocks, work)
+    async def run(self, work: Callable[[], Result]) -> tuple[Result, float]:
+        """Run `work` in a thread. Also gives its processor time, which leaves out any wait for the GIL."""
+
+        def timed() -> tuple[Result, float]:
+            started = time.thread_time()
+            return work(), time.thread_time() - started
+
+        return await _to_completion(self._blocks, timed)
 
     async def build(self, work: Callable[[], Result]) -> Result:
         """Run work that holds the GIL. One thread does all of it, so that the event loop keeps its share."""
