@@ -32,7 +32,7 @@ from unsmear_service.workers import Workers
 MAX_PENDING_CHANGES = 64
 MAX_PENDING_STATES = 2
 
-_INLINE_SECONDS = 400e-6  # a hop to a thread costs a fifth of this
+_INLINE_SECONDS = 800e-6  # a hop to a thread costs a tenth of this
 _HANDOVER_SECONDS = 1.0  # for a stream whose client has left to be noticed
 _STREAM_SAVE_SECONDS = 0.2
 _LINK_SAVE_SECONDS = 2.0  # nobody is owed a link's output, and a crash only makes it repeat itself
