@@ -15,7 +15,7 @@ MISSING = 1e70
 """Stands for a sample that is NaN, infinite or beyond `LARGEST_SAMPLE`."""
 
 # The places of a generation of `readings`; offset and mean have two rails each.
-GAIN, VARIANCE, OFFSET, MEAN = 0, 1, 2, 4
+GAIN, VARIANCE, OFFSET, MEAN, HOME = 0, 1, 2, 4, 6
 _COUNTS, _SUMS, _SQUARES, _FOURTHS = range(0, 4 * LANES, LANES)
 _LONGEST_AVERAGE = 16  # reviews
 _ODD_LANES = np.arange(LANES) % 2.0
@@ -99,12 +99,12 @@ class Level(Part):
         self._apply(1 / math.sqrt(readings[VARIANCE]) if self._alive() else readings[GAIN], 0.0, 0.0)
 
     @outline
-    def steer(self) -> None:
-        """Aim at the level that the trusted weights were learnt at. If it may well be unchanged, change nothing."""
+    def steer(self, sigmas: float) -> None:
+        """Aim at the level that the trusted weights were learnt at. Within `sigmas` of it, assume no change."""
         if not self._alive():
             return
         readings, then = self.readings.values, TRUSTED * self.readings.size
-        doubt = 5 / math.sqrt(max(self.reviews, 1) * self.symbols_per_review)
+        doubt = sigmas / math.sqrt(max(self.reviews, 1) * self.symbols_per_review)
         growth = math.sqrt(readings[VARIANCE] / max(readings[then + VARIANCE], 1e-200))
         gain = readings[then + GAIN]
         real, imaginary = readings[MEAN] - readings[then + MEAN], readings[MEAN + 1] - readings[then + MEAN + 1]
@@ -117,15 +117,20 @@ class Level(Part):
             imaginary = readings[then + OFFSET + 1] - readings[then + MEAN + 1]
             self._apply(gain / growth, real * growth, imaginary * growth)
 
+    def settle(self) -> None:
+        """Take the present level as the one to stay near."""
+        readings = self.readings.values
+        readings[HOME] = readings[VARIANCE] * readings[GAIN] ** 2
+
     def recentre(self) -> None:
-        """After a long fade or drift, creep back to unit power, slowly enough for the weights to follow."""
-        readings, creep = self.readings.values, 1 / 1024
-        gain = readings[GAIN]
-        power = readings[VARIANCE] * gain * gain
+        """Follow a fade or a drift once it is well beyond doubt, gently enough for the weights to take up the rest."""
+        readings = self.readings.values
+        growth = readings[VARIANCE] * readings[GAIN] ** 2 / max(readings[HOME], 0.1)
+        excess = growth / min(max(growth, 0.8), 1.25)
         real, imaginary = readings[OFFSET] - readings[MEAN], readings[OFFSET + 1] - readings[MEAN + 1]
-        keep = 1 - creep if real * real + imaginary * imaginary > readings[VARIANCE] / 4 else 1.0
-        if self.reviews == _LONGEST_AVERAGE and (keep < 1 or not 0.5 < power < 2):
-            self._apply(gain * (1 - creep if power > 1 else 1 + creep), real * keep, imaginary * keep)
+        keep = 1 - 1 / 1024 if real * real + imaginary * imaginary > readings[VARIANCE] / 2 else 1.0
+        if self.reviews == _LONGEST_AVERAGE and (keep < 1 or excess != 1):
+            self._apply(readings[GAIN] * (1 + (1 - excess) / (1 + excess) / 16), real * keep, imaginary * keep)
 
     def _alive(self) -> bool:
         readings = self.readings.values

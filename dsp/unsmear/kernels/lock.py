@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from unsmear.kernels.compiling import f32
+from unsmear.kernels.compiling import f32, outline
 from unsmear.kernels.lanes import LANES, at_least, at_most, fma, load, spread, store, total
 from unsmear.kernels.parts import Floats, Part, Static
 from unsmear.kernels.rails import STRIDE, cross, pair_sums
@@ -40,6 +40,8 @@ class LockDetector(Part):
     power: float = 1.0
     """The output's power over a few reviews."""
     cycling: int = 0
+    """Reviews in a row that found a cycle."""
+    reviews: int = 0
 
     def take_in(self, outputs: Floats, targets: Taps) -> None:
         errors, across, powers = load(self.sums, 0), load(self.sums, LANES), load(self.sums, 2 * LANES)
@@ -64,7 +66,9 @@ class LockDetector(Part):
             store(self.sums, at, spread(0))
         self.blur += (self.latest - self.blur) * f32(0.25 if self.latest > f32(0.5) * self.limit else 0.75)
         self.usual += (self.blur - self.usual) * f32(1 / 16 if self.locked else 1)
-        self.cycling = min(self.cycling, 2) + 1 if not coached and self._repeats(targets) else 0
+        self.reviews = (self.reviews + 1) & 3
+        suspect = not coached and (self.reviews == 0 or self.cycling > 0 or not self.locked)  # the test is not cheap
+        self.cycling = min(self.cycling, 2) + 1 if suspect and self._repeats(targets) else 0
         limit = self.limit * f32(1.6 if coached else 1)
         misscaled = self.graded and not coached and self.latest > 0.1 and abs(self.power - 1) > (0.25 if self.locked else 0.15)
         if misscaled or self.cycling >= (2 if self.locked else 1):
@@ -74,13 +78,16 @@ class LockDetector(Part):
         else:
             self.locked = at_least(self.blur, self.latest) < f32(0.8) * limit
 
+    @outline
     def _repeats(self, targets: Taps) -> bool:
-        """Whether this stride's decisions are a constant or a short cycle. Any shorter period divides one of these."""
-        for period in range(LONGEST_CYCLE // 2 + 1, LONGEST_CYCLE + 1):
-            changes = spread(0)
+        """Whether this stride's decisions mostly follow from earlier ones, as a constant, a cycle or a tone does."""
+        for period in range(1, LONGEST_CYCLE + 1):
+            along = across = powers = spread(0)
             for at in range(targets.origin, targets.origin + STRIDE * self.rails, LANES):
-                change = load(targets.line, at) - load(targets.line, at - period * self.rails)
-                changes = fma(change, change, changes)
-            if total(changes) < 1e-6:
+                now, before = load(targets.line, at), load(targets.line, at - period * self.rails)
+                along, powers = fma(now, before, along), fma(now, now, fma(before, before, powers))
+                if self.rails == 2:
+                    across += cross(now, before)
+            if total(along) ** 2 + total(across) ** 2 > (f32(0.39) * total(powers)) ** 2:
                 return True
         return False

@@ -10,9 +10,10 @@ from unsmear.kernels.parts import Floats, Part
 from unsmear.kernels.rails import STRIDE
 from unsmear.kernels.schedule import AUTO, BLIND_MODE, FROZEN, TRAINING, Schedule
 from unsmear.kernels.structure import BLIND, HOLD, TRACK, Structure
-from unsmear.kernels.taps import INITIAL, LIVE, RECENT, TRUSTED
+from unsmear.kernels.taps import INITIAL, LIVE, RECENT, SPARE, TRUSTED
 
 _SNAPSHOT_REVIEWS = 4
+_SHAKEN_REVIEWS = 8
 _TRIAL_REVIEWS = 32
 _HOPELESS_BLUR = 0.75
 _DIVERGED_BLUR = 3.5
@@ -41,6 +42,8 @@ class Supervisor(Part):
     ambiguous: bool = False
     trial: int = 0
     """Reviews left of a trial."""
+    shaken: int = 0
+    """Reviews left of the wait after something sudden."""
     waited: int = 0
     """Reviews since the last snapshot, loss or trial."""
     strides: int = 0
@@ -57,7 +60,7 @@ class Supervisor(Part):
             return TRACK
         if self.mode == BLIND_MODE:
             return BLIND
-        return TRACK if (self.lock.locked or self.trial > 0) and self.confidence() > 0 else HOLD
+        return TRACK if (self.lock.locked or self.trial > 0) and self.shaken == 0 and self.confidence() > 0 else HOLD
 
     def confidence(self) -> float:
         """How far to rely on decisions. Where the eye never opened well, learning from them does more harm than good."""
@@ -86,7 +89,7 @@ class Supervisor(Part):
         if self.lock.latest > _DIVERGED_BLUR:
             structure.copy_weights(INITIAL, LIVE)
         structure.restart(blind)
-        self.schedule.learnt = self.trial = 0
+        self.schedule.learnt = self.trial = self.shaken = 0
         self.trusting = self.lock.locked = False
         self.ambiguous, self.clearest, self.lock.blur = blind, f32(0), f32(1)
 
@@ -101,7 +104,8 @@ class Supervisor(Part):
     @outline
     def trust(self, structure: Structure, intake: Intake) -> None:
         """Make the present weights the ones to go back to."""
-        for generation in (RECENT, TRUSTED):
+        intake.level.settle()
+        for generation in (RECENT, TRUSTED, SPARE):
             self._copy(structure, intake, LIVE, generation)
         self.trusting, self.waited = True, 0
 
@@ -135,7 +139,7 @@ class Supervisor(Part):
         elif self.lock.locked or self.trial > 0 or 2 * coached > STRIDE:
             if self.schedule.learnt <= STRIDE and coached:
                 intake.carrier.memory = 0.0
-            intake.carrier.track(structure.forward, structure.feedback, self.mode != FROZEN)
+            intake.carrier.track(structure.forward, structure.feedback, self.mode != FROZEN and self.shaken == 0)
 
     @outline
     def _review(self, structure: Structure, intake: Intake) -> None:
@@ -152,10 +156,16 @@ class Supervisor(Part):
                 self._restart(structure, blind=False)
         if self.mode == BLIND_MODE:
             self._watch_blind(intake)
-        elif lock.locked:
+        elif coached:
+            self.shaken = 0
+            if lock.locked:
+                self._keep(structure, intake, was_locked)
+        elif was_locked and (not lock.locked or (self.shaken == 0 and lock.latest > f32(2.5) * usual + f32(0.03))):
+            self._take_cover(structure, intake)
+        elif lock.locked and self.shaken <= 0:
             self._keep(structure, intake, was_locked)
-        elif not coached:
-            self._search(structure, intake, was_locked)
+        else:
+            self._search(structure, intake)
 
     def _watch_blind(self, intake: Intake) -> None:
         intake.level.normalize()
@@ -165,17 +175,17 @@ class Supervisor(Part):
     def _keep(self, structure: Structure, intake: Intake, was_locked: bool) -> None:
         """Locked: renew the snapshots."""
         self.clearest = at_most(self.clearest, structure.honest_blur(self.lock.usual))
-        if self.trial > 0 or not self.trusting:
-            # A trial can settle on another of the constellation's symmetries.
-            self.ambiguous |= self.trial > 0 and intake.channels == 2
-            self.trial = 0
+        # A trial can settle on another of the constellation's symmetries.
+        self.ambiguous |= self.trial > 0 and intake.channels == 2
+        self.trial = 0
+        if not self.trusting:
             self.trust(structure, intake)
         elif not was_locked:
             self.waited = 0
-        elif self.mode == FROZEN and intake.level.reviews >= 4:
-            intake.level.steer()
         elif self.mode != FROZEN:
             intake.level.recentre()
+        elif intake.level.reviews >= 4:
+            intake.level.steer(5)
         if self.waited >= _SNAPSHOT_REVIEWS:
             self.waited = 0
             if self.mode == FROZEN:
@@ -185,23 +195,35 @@ class Supervisor(Part):
                 self._copy(structure, intake, RECENT, TRUSTED)
                 self._copy(structure, intake, LIVE, RECENT)
 
-    def _search(self, structure: Structure, intake: Intake, just_lost: bool) -> None:
-        """Unlocked: hold the trusted weights, follow the input's level, and now and then hold a trial."""
-        schedule, trial_over = self.schedule, self.trial == 1 or (self.trial > 0 and intake.level.reviews == 0)
-        self.trial = max(self.trial - 1, 0)
-        if just_lost or trial_over:
+    def _take_cover(self, structure: Structure, intake: Intake) -> None:
+        """Something sudden has happened. Even if lock holds, learning on could settle on a wrong solution."""
+        self._go_back(structure, intake)
+        self.shaken, intake.level.reviews = _SHAKEN_REVIEWS, 0  # the level from before is no guide now
+        if not self.lock.locked and self.schedule.setting == AUTO and self.schedule.retrains:
+            self.schedule.budget = self.schedule.training_symbols
+
+    def _search(self, structure: Structure, intake: Intake) -> None:
+        """Hold the trusted weights and follow the input's level; if that does not help, hold a trial."""
+        level, schedule = intake.level, self.schedule
+        # Each jump in level starts the wait again, so that it is measured well before any learning.
+        self.shaken = _SHAKEN_REVIEWS if level.reviews == 0 else max(self.shaken - 1, 0)
+        if self.trial == 1 or (self.trial > 0 and self.shaken > 0):
+            if self.shaken == 0:
+                self._swap_snapshots(structure, intake)
+                schedule.stage = BLIND_MODE if schedule.trained == 0 and schedule.starts_blind else schedule.stage
             self._go_back(structure, intake)
-        if just_lost:
-            intake.level.reviews = 0  # the level from before the fault is no guide now
-        if just_lost and schedule.setting == AUTO and schedule.retrains:
-            schedule.budget = schedule.training_symbols
-        if trial_over and schedule.trained == 0 and schedule.setting == AUTO and intake.level.reviews > 0:
-            schedule.stage = BLIND_MODE
+        self.trial = max(self.trial - 1, 0)
         if self.trial == 0 and self.trusting:
-            intake.level.steer()
-        if self.trial == 0 and self.mode != FROZEN and self.waited > 2 and intake.level.looks_modulated():
+            level.steer(3.5)
+        patient = self.trial > 0 or self.shaken > 0 or self.waited < _SNAPSHOT_REVIEWS
+        if not (patient or self.lock.locked or self.mode == FROZEN) and level.looks_modulated():
             self.trial = _TRIAL_REVIEWS
             intake.carrier.widen()
+
+    def _swap_snapshots(self, structure: Structure, intake: Intake) -> None:
+        """The trusted weights may be those of an intruder, so take turns with the ones that training left."""
+        for source, target in ((TRUSTED, RECENT), (SPARE, TRUSTED), (RECENT, SPARE)):
+            self._copy(structure, intake, source, target)
 
     @outline
     def _go_back(self, structure: Structure, intake: Intake) -> None:

@@ -7,13 +7,13 @@ from unsmear.kernels.lanes import LANES, Lanes, fma, load, spread, store
 from unsmear.kernels.parts import Doubles, Floats, Part, Static
 from unsmear.kernels.rails import STRIDE, rail_of, write
 
-# Each array of weights holds four generations, one after another.
-LIVE, RECENT, TRUSTED, INITIAL = range(4)
-GENERATIONS = 4
+# Each array of weights holds five generations, one after another.
+LIVE, RECENT, TRUSTED, SPARE, INITIAL = range(5)
+GENERATIONS = 5
 
 
 class Weights(Part):
-    """The weights in use, two older copies to go back to, and those to start from."""
+    """The weights in use, older copies to go back to, and those to start from."""
 
     size: Final[int]
     values: Floats
