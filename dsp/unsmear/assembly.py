@@ -27,7 +27,7 @@ from unsmear.kernels.rules import ErrorConstrained, Normalized, PerPattern, Step
 from unsmear.kernels.schedule import BLIND_MODE, DECISION_DIRECTED, MODES, TRAINING, Schedule
 from unsmear.kernels.sequence import CELL, ROW, Record, Sequence
 from unsmear.kernels.slicer import MOST_LABELS, CircleSlicer, Slicer
-from unsmear.kernels.structure import PENDING, Structure
+from unsmear.kernels.structure import PENDING, RINGS, Structure
 from unsmear.kernels.supervisor import Supervisor
 from unsmear.kernels.taps import GENERATIONS, Taps, Weights
 from unsmear.kernels.viterbi import PATH_BITS, Viterbi
@@ -120,6 +120,8 @@ class Assembly:
             binary=self.bits == self.rails,
             levels=levels,
             half_gap=self.half_gap,
+            ranks_per_unit=0.5 / self.half_gap,
+            middle_rank=levels / 2,
             points=np.resize(self.points.astype(np.complex64), MOST_LABELS).view(np.float32),
             labels=np.argsort(place).astype(np.uint8),
         )
@@ -198,7 +200,7 @@ class Assembly:
         origin = padded(max(width + (behind + PENDING) * advance, history))
         return Taps(
             rails=self.rails,
-            narrow=width == LANES,
+            known_width=width if width <= 2 * LANES else 0,
             count=count,
             width=width,
             advance=advance,
@@ -232,7 +234,7 @@ class Assembly:
             "rule": step_rule(settings),
             "forward": self.taps(self.rows(forward, self.channels), self.advance, self.latency),
             "feedback": self.taps(self.rows(feedback, self.rails), self.rails, not sequence, LONGEST_CYCLE * self.rails),
-            "pending": floats(4 * PENDING),
+            "pending": floats(2 * RINGS * PENDING),
         }
         if sequence:
             return self.sequence(common)
@@ -249,9 +251,7 @@ class Assembly:
             error_scale=self.half_gap**-2 / self.rails,
             linear_step=TUNE["lin"] / (settings.taps + settings.feedback_taps + 1),
             listening=settings.initial_taps is not None,
-            anchoring=TUNE["beta"],
-            sharpening=TUNE["c"],
-            sharpest=TUNE["gmax"],
+            step=settings.step,
         )
 
     def sequence(self, common: dict[str, Any]) -> Sequence:
@@ -303,8 +303,6 @@ class Assembly:
         settings = self.settings
         factors = self.factors(forward) if settings.structure == "volterra" else []
         products = self.taps(np.zeros((self.rails, len(factors))), padded(len(factors)))
-        bias = self.taps(np.zeros((self.rails, 1)), 0)
-        bias.line[-1] = 0 if self.published else 1
         count = forward.count + feedback.count + 1 + products.count
         solves = settings.least_squares or settings.rule == "rls"
         size = count if solves else 0
@@ -317,7 +315,8 @@ class Assembly:
             "modulus": np.mean(moduli**2) / np.mean(moduli),
             "blind_step": settings.step if settings.rule == "cma" else blind_step(settings, settings.taps),
             "factors": np.array(factors, np.int32).ravel(),
-            "bias": bias,
+            "biases": weights(floats(LANES)),
+            "bias_input": 0.0 if self.published else 1.0,
             "products": products,
             "solver": LeastSquares(
                 count=size,

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from unsmear.assembly import Assembly
 from unsmear.constellation import Labels, Signal
+from unsmear.defaults import has_default_sizes
 from unsmear.errors import UnsmearError
 from unsmear.kernels.engine import FLUSH, REWIND, STAGE, STEP_SIZE, TAKE, run
 from unsmear.kernels.level import GAIN
@@ -29,7 +30,7 @@ class Core:
     def __init__(self, settings: EqualizerSettings) -> None:
         self.settings, assembly = settings, Assembly(settings)
         engine = assembly.engine()
-        self.memory = memory = Memory(engine)
+        self.memory = memory = Memory(engine, baked=has_default_sizes(settings))
         self.setting = memory["supervisor.schedule.setting"]
         self._rails, self._channels, self._bits = assembly.rails, assembly.channels, assembly.bits
         self._reach, self._spacing, self._llrs = assembly.reach, settings.samples_per_symbol, settings.llrs

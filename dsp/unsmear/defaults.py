@@ -1,9 +1,10 @@
 """The values that settings take when they are left out."""
 
+from functools import cache
 from typing import Any
 
-from unsmear.constellation import BITS_PER_SYMBOL
-from unsmear.settings import MAX_TAPS, RULE_CONSTANTS, RULES, EqualizerSettings, Rule
+from unsmear.constellation import BITS_PER_SYMBOL, Modulation
+from unsmear.settings import MAX_TAPS, RULE_CONSTANTS, RULES, EqualizerSettings, Rule, Structure
 
 _CONSTANTS = {
     "momentum": 0.1,
@@ -13,6 +14,7 @@ _CONSTANTS = {
     "floor_decay": 1e-4,
     "target_error": 0.01,
 }
+_SIZES = ("samples_per_symbol", "taps", "feedback_taps", "hidden", "hidden_taps", "delay", "lag", "least_squares")
 _TRELLIS_MEMORY = {1: 4, 2: 3, 3: 2, 4: 1, 6: 1}  # by bits in a symbol
 
 
@@ -35,6 +37,21 @@ def resolve(given: EqualizerSettings) -> EqualizerSettings:
     elif values["least_squares"]:
         values.setdefault("forgetting", 1 - 1 / max(values["training_symbols"], 30 * inputs))
     return EqualizerSettings(**values)
+
+
+def has_default_sizes(settings: EqualizerSettings) -> bool:
+    """Whether these are sizes that most users of a large structure get, and so are worth a kernel of their own."""
+    usual = _default_sizes(settings.structure, settings.modulation, settings.preset)
+    return settings.structure in ("mlp", "sequence") and _sizes(settings) == usual
+
+
+def _sizes(settings: EqualizerSettings) -> list[Any]:
+    return [getattr(settings, name) for name in _SIZES]
+
+
+@cache
+def _default_sizes(structure: Structure, modulation: Modulation, preset: Any) -> list[Any]:
+    return _sizes(resolve(EqualizerSettings(structure=structure, modulation=modulation, preset=preset)))
 
 
 def _fill_published(values: dict[str, Any], given: EqualizerSettings, rule: Rule) -> None:

@@ -144,6 +144,10 @@ class Equalizer:
         self._header = self._header or saving.encode_header(self.settings, memories)
         return saving.pack(self._header, memories)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Lets `copy` and `multiprocessing` work."""
+        return self.from_bytes, (self.to_bytes(),)
+
     @classmethod
     def from_bytes(cls, saved: bytes) -> Self:
         """The equalizer that `to_bytes` saved. The bytes need not be trusted."""

@@ -37,14 +37,14 @@ def encode_header(settings: EqualizerSettings, memories: Memories) -> bytes:
     layouts, start = {}, 0
     for name, memory in memories.items():
         layouts[name] = {path: (dtype, start + at, length) for path, (dtype, at, length) in memory.layout.items()}
-        start += len(memory.block)
+        start += len(memory)
     text = Header(settings=settings, layouts=layouts).model_dump_json(exclude_none=True).encode()
     return _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(text)) + text
 
 
 def pack(encoded_header: bytes, memories: Memories) -> bytes:
     """The saved form."""
-    body = b"".join([encoded_header, *(memory.block.data for memory in memories.values())])
+    body = b"".join([encoded_header, *(memory.save() for memory in memories.values())])
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
 

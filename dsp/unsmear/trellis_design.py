@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unsmear.kernels.lanes import LANES
 from unsmear.kernels.memory import Memory
 from unsmear.kernels.sequence import CELL, COUNT, MISS, OFFSET, ROW, SAMPLE, VARIANCE, WINDOW
 from unsmear.kernels.taps import GENERATIONS, INITIAL
@@ -123,9 +124,9 @@ class TrellisDesign:
         forward = np.zeros((rails, len(memory["structure.forward.adapts"])))
         forward[:, place : place + rails] = scale * np.eye(rails)
         self._set("forward.weights", forward)
-        for name, rows in (("feedback", model[:-1]), ("bias", model[-1:])):
-            padding = len(memory[f"structure.{name}.adapts"]) - len(rows)
-            self._set(f"{name}.weights", np.pad(-scale * rows.T, ((0, 0), (padding, 0))))
+        padding = len(memory["structure.feedback.adapts"]) - len(model[:-1])
+        self._set("feedback.weights", np.pad(-scale * model[:-1].T, ((0, 0), (padding, 0))))
+        self._set("biases", np.pad(-scale * model[-1], (0, LANES - rails)))
         memory["structure.forward.adapts"][:] = 0
         memory["structure.feedback.adapts"][-rails:] = 1
         memory["structure.pending"][:] = 0

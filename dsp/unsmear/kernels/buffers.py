@@ -5,7 +5,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 
 class BufferType(types.Type):  # type: ignore[misc]
@@ -61,3 +62,15 @@ def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     value = context.cast(builder, arguments[2], signature.args[2], signature.args[0].dtype)
     tagged(builder.store(value, element(context, builder, signature, arguments)), "element")
+
+
+@intrinsic
+def copy(_: Any, target: Any, at: Any, source: Any, first: Any, count: Any) -> Any:
+    """`target[at : at + count] = source[first : first + count]`, unchecked, for buffers or arrays of one dtype."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        to = element(context, builder, signature, arguments)
+        start = element(context, builder, types.void(*signature.args[2:]), arguments[2:])
+        cgutils.raw_memmove(builder, to, start, arguments[4], target.dtype.bitwidth // 8)
+
+    return (types.void(target, at, source, first, types.intp), generate) if target.dtype == source.dtype else None

@@ -107,7 +107,7 @@ class Carrier(Part):
 
     def advance(self, symbols: int) -> None:
         motion = self.motion.values
-        motion[_PHASE] = (motion[_PHASE] + motion[_FREQUENCY] * symbols / STRIDE) % 1
+        motion[_PHASE] = _wrapped(motion[_PHASE] + motion[_FREQUENCY] * symbols / STRIDE)
         motion[_TIME] += symbols / STRIDE
 
     @outline
@@ -118,7 +118,7 @@ class Carrier(Part):
         motion = self.motion.values
         if abs(motion[_FREQUENCY]) * min(motion[_TIME], _LONGEST_MEMORY) < 0.1 / TURN:
             motion[_FREQUENCY] = 0
-        motion[_PHASE] = (motion[_PHASE] + motion[_FREQUENCY] * (now - motion[_TIME])) % 1
+        motion[_PHASE] = _wrapped(motion[_PHASE] + motion[_FREQUENCY] * (now - motion[_TIME]))
         motion[_TIME] = now
 
     def widen(self) -> None:
@@ -131,6 +131,11 @@ class Carrier(Part):
     def copy(self, source: int, target: int) -> None:
         self.motion.copy(source, target)
         self.channel.copy(source, target)
+
+
+@inline
+def _wrapped(turns: float) -> float:
+    return float(turns - np.floor(turns))
 
 
 @inline

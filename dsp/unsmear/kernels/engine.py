@@ -3,7 +3,8 @@
 from typing import Final
 
 from unsmear.constellation import UNKNOWN, Labels
-from unsmear.kernels.compiling import f32, kernel, outline, unsigned
+from unsmear.kernels.buffers import copy
+from unsmear.kernels.compiling import f32, kernel, outline
 from unsmear.kernels.intake import Intake
 from unsmear.kernels.lanes import at_most
 from unsmear.kernels.meter import Meter
@@ -27,7 +28,6 @@ class Engine(Part):
     """Bits in a symbol."""
     slicer: Slicer
     intake: Intake
-    structure: Structure
     supervisor: Supervisor
     meter: Meter
     decisions: Labels
@@ -42,6 +42,8 @@ class Engine(Part):
     step_size: float
     reported_mode: int
     reported_lock: bool = False
+    structure: Structure
+    """Last, so that its size moves no other array."""
 
     def decide(self, first: int, last: int) -> None:
         """Equalize these symbols of the stride, over which the mode does not change."""
@@ -70,7 +72,7 @@ class Engine(Part):
             write(meter.softs, symbol * self.rails, self.rails, guess.soft)
             write(meter.outputs, symbol * self.rails, self.rails, guess.output)
             write(meter.truths, symbol * self.rails, self.rails, truth)
-            self.step_size = self.step_size if spoilt else clipped(step, 1e30)
+        self.step_size = clipped(step, 1e30)
         meter.symbols += last - first
         self.position, self.coached = last, self.coached + trained
         meter.bound()
@@ -135,10 +137,8 @@ class Engine(Part):
     def emit(self, first: int, at: int, decisions: Labels, soft: Floats, llrs: Floats) -> None:
         """Copy the symbols just decided to the results, from place `at` on."""
         count, rails = self.position - first, self.rails
-        for offset in range(count):
-            decisions[unsigned(at + offset)] = self.decisions[first + offset]
-        for offset in range(count * rails):
-            soft[unsigned(at * rails + offset)] = self.meter.softs[first * rails + offset]
+        copy(decisions, at, self.decisions, first, count)
+        copy(soft, at * rails, self.meter.softs, first * rails, count * rails)
         for offset in range(count if len(llrs) else 0):
             output = read(self.meter.outputs, (first + offset) * rails, rails)
             for bit in range(self.bits):

@@ -4,9 +4,9 @@ from typing import Final
 
 from unsmear.kernels.compiling import f32
 from unsmear.kernels.lanes import LANES, Lanes, at_most, fma, load, spread, store, total, where_less
-from unsmear.kernels.parts import Floats, Part, Static
+from unsmear.kernels.parts import Floats, Part, Size, Static
 from unsmear.kernels.rails import rail_of
-from unsmear.kernels.squashing import tanh
+from unsmear.kernels.squashing import half_tanh
 from unsmear.kernels.structure import PENDING
 from unsmear.kernels.taps import Taps, Weights
 
@@ -24,8 +24,8 @@ class HiddenLayer(Part):
     narrow: Static[bool]
     """The units fit one vector."""
     has_momentum: Static[bool]
-    width: Final[int]
-    seen: Final[int]
+    width: Size
+    seen: Size
     """How many floats of the forward window are inputs."""
     momentum: Final[float]
     output_shares: Final[Floats]
@@ -50,11 +50,13 @@ class HiddenLayer(Part):
         real, imaginary, row = spread(0), spread(0), 0
         for unit in range(0, self._span(), LANES):
             outputs, row = row, row + (self.rails + 1) * LANES
-            sums = load(weights, row - LANES)
+            # Two sums, so that the one which waits for the last decision is short.
+            sums, fed_back = load(weights, row - LANES), spread(0)
             for at in range(first_sample, first_sample + self.seen):
                 sums, row = fma(load(weights, row), samples.line[at], sums), row + LANES
             for at in range(first_past, first_past + past.count):
-                sums, row = fma(load(weights, row), past.line[at], sums), row + LANES
+                fed_back, row = fma(load(weights, row), past.line[at], fed_back), row + LANES
+            sums += fed_back
             store(self.sums, self._slot(symbol) + unit, sums)
             activity = self.activate(sums)
             real = fma(load(weights, outputs), activity, real)
@@ -104,7 +106,7 @@ class LogisticLayer(HiddenLayer):
     """The published network's units. A last row of `weights` for each rail sums to that output's bias."""
 
     def activate(self, sums: Lanes) -> Lanes:
-        return fma(tanh(sums * 0.5), 0.5, 0.5)
+        return fma(half_tanh(sums), 0.5, 0.5)
 
     def through_slope(self, sums: Lanes, errors: Lanes) -> Lanes:
         activity = self.activate(sums)

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import UNKNOWN, Labels
+from unsmear.kernels.buffers import copy
 from unsmear.kernels.carrier import Carrier
 from unsmear.kernels.compiling import outline, unsigned
 from unsmear.kernels.lanes import LANES, load, spread, store, total, where_less
 from unsmear.kernels.level import LARGEST_SAMPLE, MISSING, Level
-from unsmear.kernels.parts import Doubles, Part, Static
+from unsmear.kernels.parts import Doubles, Part, Size, Static
 from unsmear.kernels.rails import STRIDE
 from unsmear.kernels.taps import Taps
 
@@ -25,13 +26,13 @@ class Intake(Part):
 
     channels: Static[int]
     """Floats in a sample."""
-    spacing: Final[int]
+    spacing: Size
     """Samples a symbol."""
-    reach: Final[int]
+    reach: Size
     """Symbols from a sample's arrival to its symbol's decision."""
-    shadow: Final[int]
+    shadow: Size
     """How many symbols' windows one sample can be in."""
-    lead: Final[int]
+    lead: Size
     """Floats in `raw` before sample 0."""
     loudest: Final[float]
     """A conditioned sample beyond this is a glitch."""
@@ -73,10 +74,11 @@ class Intake(Part):
         """Label the symbols from `start` on that have just started, from `reference[first:]`. Return how many."""
         count = self.started() - start
         known = max(0, min(count, len(reference) - first))
-        for at in range(known):
-            self.labels[start + at] = reference[unsigned(first + at)]
-        for at in range(known, count):
-            self.labels[start + at] = UNKNOWN
+        labels = self.labels
+        for at in range(start + known, start + count):
+            labels[at] = UNKNOWN
+        if known:
+            copy(labels, start, reference, first, known)
         return count
 
     def ready(self) -> int:
@@ -130,8 +132,7 @@ class Intake(Part):
     def shift(self) -> None:
         """Make room for the next stride."""
         self.filled = self.conditioned = 0
-        for symbol in range(self.reach):
-            self.labels[symbol] = self.labels[symbol + STRIDE]
+        copy(self.labels, 0, self.labels, STRIDE, self.reach)
         if self.any_spoilt:
             self.any_spoilt = False
             for symbol in range(STRIDE + self.shadow):

@@ -5,7 +5,7 @@ from typing import Final
 
 from unsmear.kernels.compiling import outline
 from unsmear.kernels.lanes import LANES, fma, load, store
-from unsmear.kernels.parts import Double, Doubles, Part
+from unsmear.kernels.parts import Double, Doubles, Part, Size
 
 PRIOR = 30.0  # variance of each weight before anything is learnt; inputs have about unit power
 _CEILING = 1000.0
@@ -17,8 +17,8 @@ class LeastSquares(Part):
     It is float64: in float32, P stops being positive where inputs are nearly dependent, as half-spaced taps are.
     """
 
-    count: Final[int]
-    width: Final[int]
+    count: Size
+    width: Size
     growth: Final[Double]
     """One over the forgetting factor."""
     inputs: Doubles

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.kernels.compiling import f32, outline
-from unsmear.kernels.lanes import LANES, load, spread, store, swap_rails, total
+from unsmear.kernels.lanes import LANES, fma, load, spread, store, swap_rails, total
 from unsmear.kernels.least_squares import LeastSquares
 from unsmear.kernels.parts import Static
-from unsmear.kernels.rails import RAIL_SIGNS, ZERO, clipped, power, scaled
+from unsmear.kernels.rails import RAIL_SIGNS, ZERO, clipped, power, rail_of, scaled
 from unsmear.kernels.slicer import Slicer
 from unsmear.kernels.structure import BLIND, HOLD, TRAIN, Guess, Lesson, Structure
-from unsmear.kernels.taps import INITIAL, LIVE, Taps
+from unsmear.kernels.taps import INITIAL, LIVE, Taps, Weights
 
 LONGEST_ACQUISITION = 2**16
 """Known symbols after which least squares gives way to the rule, however long training lasts."""
@@ -31,7 +31,10 @@ class Linear(Structure):
     blind_step: Final[float]
     factors: Final[NDArray[np.int32]]
     """For each product, the places of its three factors in the forward window; -1 stands for a factor of one."""
-    bias: Taps
+    biases: Weights
+    """One for each rail."""
+    bias_input: Final[float]
+    """One, or zero for the paper's filter, which has no bias."""
     products: Taps
     solver: LeastSquares
     acquiring: bool
@@ -49,8 +52,9 @@ class Linear(Structure):
         return complex(self._weigh_rail(symbol, 0), self._weigh_rail(symbol, 1) if self.rails == 2 else f32(0))
 
     def _weigh_rail(self, symbol: int, rail: int) -> float:
-        sums = self.forward.weigh(symbol, rail, self.bias.weigh(symbol, rail, spread(0)))
+        sums = self.forward.weigh(symbol, rail, spread(0))
         weighed: float = total(self.products.weigh(symbol, rail, sums) if self.has_products else sums)
+        weighed += self.biases.values[rail]
         return weighed + self.feedback.weigh_serially(symbol, rail) if self.has_feedback else weighed
 
     def follow_rule(self, symbol: int, output: complex, error: complex, lesson: Lesson) -> float:
@@ -78,7 +82,7 @@ class Linear(Structure):
             self.forward.nudge(due, amount)
             if self.blind:  # with anything but the samples, CMA could keep the modulus and lose the signal
                 return
-            self.bias.nudge(due, amount)
+            self._nudge_biases(amount, self.bias_input)
             if self.has_feedback:
                 self.feedback.nudge(due, amount)
             if self.has_products:
@@ -88,10 +92,14 @@ class Linear(Structure):
     def _solve(self, symbol: int, error: complex) -> None:
         inputs, gains = self.solver.inputs, self.solver.gains
         at = self.feedback.gather(symbol, inputs, self.forward.gather(symbol, inputs, 0))
-        self.products.gather(symbol, inputs, self.bias.gather(symbol, inputs, at))
+        inputs[self.products.gather(symbol, inputs, at)] = self.bias_input
         amount = scaled(error, f32(self.solver.observe(self.solver.growth)), self.rails)
         at = self.feedback.scatter(gains, self.forward.scatter(gains, 0, amount), amount)
-        self.products.scatter(gains, self.bias.scatter(gains, at, amount), amount)
+        self._nudge_biases(amount, f32(gains[self.products.scatter(gains, at, amount)]))
+
+    def _nudge_biases(self, amount: complex, factor: float) -> None:
+        for rail in range(self.rails):
+            self.biases.values[rail] = fma(rail_of(amount, rail), factor, self.biases.values[rail])
 
     def prepare(self, first: int, last: int) -> None:
         if not self.has_products:
@@ -148,5 +156,5 @@ class Linear(Structure):
     def copy_linear(self, source: int, target: int) -> None:
         self.forward.weights.copy(source, target)
         self.feedback.weights.copy(source, target)
-        self.bias.weights.copy(source, target)
+        self.biases.copy(source, target)
         self.products.weights.copy(source, target)

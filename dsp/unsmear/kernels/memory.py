@@ -1,12 +1,12 @@
 """The block of memory that holds a tree of parts: what kernels work on, and what is saved."""
 
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NoReturn, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.errors import UnsmearError
-from unsmear.kernels.parts import Part, PartType, type_of
+from unsmear.kernels.parts import Part, PartType, part_type, type_of
 
 Root = TypeVar("Root", bound=Part)
 Layout = dict[str, tuple[str, int, int]]
@@ -24,42 +24,68 @@ class _Handle:
 
 
 class Memory(Generic[Root]):
-    """A placed copy of `root`. Pass `memory.root` to kernels; read state in Python as `memory["inner.field"]`."""
+    """A placed copy of `root`. Pass `memory.root` to kernels; read state in Python as `memory["inner.field"]`.
 
-    def __init__(self, root: Root) -> None:
+    With `baked`, kernels are compiled for exactly these sizes: faster, but any other size compiles again.
+    """
+
+    def __init__(self, root: Root, *, baked: bool = False) -> None:
         self.layout: Layout = {}
         part = type_of(root)
-        self._size = part.size
+        self._size, self._baked = part.size, baked
         contents: list[tuple[int, NDArray[Any]]] = []
-        self._place(root, part, "", 0, contents)
+        arrays: dict[int, int] = {}
+        part = self._place(root, part, "", 0, contents, arrays)
         spare = np.zeros(self._size + _ALIGNMENT, np.uint8)
-        self.block = spare[-spare.ctypes.data % _ALIGNMENT :][: self._size]
+        self._block = block = spare[-spare.ctypes.data % _ALIGNMENT :][: self._size]
         for offset, values in contents:
-            np.ndarray(values.shape, values.dtype, self.block, offset)[...] = values
-        self.root = cast(Root, _Handle(part, self.block))
+            np.ndarray(values.shape, values.dtype, block, offset)[...] = values
+        self._slots = np.array(list(arrays), np.intp) // 8
+        np.ndarray(part.size // 8, np.uint64, block)[self._slots] = np.array(list(arrays.values())) + block.ctypes.data
+        self.root = cast(Root, _Handle(part, block))
 
-    def _place(self, values: Part, part: PartType, prefix: str, start: int, contents: list[Any]) -> None:
-        for name, kind, content, fixed in part.fields.values():
-            value, offset = getattr(values, name), start + part.offsets[name]
-            if kind == "part":
-                self._place(value, content, f"{prefix}{name}.", offset, contents)
-            elif kind != "static":
-                value = np.asarray(value, content)
-                if kind == "array":
-                    elements = self._size + -self._size % _ALIGNMENT
-                    contents.append((offset, np.asarray(elements - offset, np.int64)))
-                    offset, self._size = elements, elements + value.nbytes
+    def _place(
+        self, values: Part, part: PartType, prefix: str, start: int, contents: list[Any], arrays: dict[int, int]
+    ) -> PartType:
+        """Find a place for each field, noting what goes there and each array's slot. Return the part's final type."""
+        fields = []
+        for field in part.fields.values():
+            value, slot = getattr(values, field.name), start + part.offsets[field.name]
+            if field.kind == "part":
+                inner = self._place(value, field.content, f"{prefix}{field.name}.", slot, contents, arrays)
+                field = field._replace(content=inner)
+            elif field.kind != "static":
+                value, offset = np.asarray(value, field.content), slot
+                if field.kind == "array":
+                    offset = arrays[slot] = self._size + -self._size % _ALIGNMENT
+                    self._size = offset + value.nbytes
                 contents.append((offset, value))
-                if not fixed:
-                    self.layout[prefix + name] = content, offset, value.size
+                if not field.fixed:
+                    self.layout[prefix + field.name] = field.content, offset, value.size
+                if self._baked and (field.kind == "array" or field.bakes):
+                    field = field._replace(baked=offset - slot if field.kind == "array" else int(value))
+            fields.append(field)
+        return part_type(part.part_class, tuple(fields))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a copy of a memory would point into the original: use `save` and `restore`")
+
+    def save(self) -> memoryview:
+        """A copy of the block, without the addresses in it."""
+        block = self._block.copy()
+        np.ndarray(len(block) // 8, np.uint64, block)[self._slots] = 0
+        return block.data
 
     def __getitem__(self, path: str) -> NDArray[Any]:
         """A flat, writable view of one piece of state."""
         dtype, offset, length = self.layout[path]
-        return np.ndarray(length, dtype, self.block, offset)
+        return np.ndarray(length, dtype, self._block, offset)
 
     def restore(self, layout: Layout, block: bytes | memoryview, may_diverge: tuple[str, ...] = ()) -> None:
-        """Take each piece of state, by name, from the saved `block` of another memory, having checked it.
+        """Take each piece of state, by name, from what another memory saved, having checked it.
 
         Floats must be finite, except under the paths in `may_diverge`, where too large a step can make them NaN.
         """

@@ -8,9 +8,13 @@ from unsmear.kernels.lanes import at_least, at_most, fma
 from unsmear.kernels.linear import Linear
 from unsmear.kernels.rails import STRIDE, ZERO, clipped, power, scaled
 from unsmear.kernels.slicer import Slicer
-from unsmear.kernels.squashing import tanh
-from unsmear.kernels.structure import BLIND, HOLD, TRAIN, Guess, Lesson, Structure
+from unsmear.kernels.squashing import half_tanh
+from unsmear.kernels.structure import BLIND, HOLD, Guess, Lesson, Structure
 from unsmear.kernels.taps import INITIAL, LIVE
+
+_ANCHORING = f32(0.04)  # the share of plain error beside the margin's, without which the output grows for ever
+_BLUR_AT_FULL_WEIGHT = f32(0.3)
+_SHARPEST = 2.5
 
 
 class Network(Linear):
@@ -27,9 +31,8 @@ class Network(Linear):
     """Brings a squared error to units of the squared half gap, on one rail."""
     linear_step: Final[float]
     """The linear path's step for each unit of the rule's."""
-    anchoring: Final[float]
-    sharpening: Final[float] = 0.3
-    sharpest: Final[float] = 2.5
+    step: float
+    """The rule's latest step."""
     linear_errors: float = 0.0
     linear_blur: float = 1.0
     """The linear path's running squared error, which `linear_errors` sums over each stride."""
@@ -53,21 +56,23 @@ class Network(Linear):
 
     def learn(self, symbol: int, slicer: Slicer, guess: Guess, lesson: Lesson) -> float:
         linear = complex(self.linear_real, self.linear_imaginary if self.rails == 2 else f32(0))
-        step = f32(0)
-        if lesson.kind != HOLD:
-            squared_error = at_most(power(lesson.target - guess.output, self.rails) * self.error_scale, 4)
-            step = self.rule.next_step(squared_error) * lesson.pace
-            self.skipped += step == 0
-        error = lesson.target - linear
+        error, step = lesson.target - linear, self.step * lesson.pace
         self.linear_errors += at_most(power(error, self.rails) * self.error_scale, 4)
-        linear_step = at_most(step, self.rule.base_step * f32(0.05)) * self.linear_step
-        self.adapt(symbol, linear, error, lesson.kind, linear_step)
-        error = slicer.margin_error(guess.output, lesson.target, self.sharpness)
-        error += scaled(lesson.target - guess.output, self.anchoring, self.rails)
-        amount = self.defer(1, symbol, scaled(error, step if self.listening else f32(0), self.rails))
-        if amount != ZERO:
-            self.hidden.backward_pass(symbol - self.lag, self.forward, self.feedback, amount)
+        self.adapt(symbol, linear, error, lesson.kind, at_most(step, self.rule.base_step * f32(0.05)) * self.linear_step)
+        # The rule runs late as well. Its chain of arithmetic is as long as the guess's, and would hold up the next.
+        output, target = self.defer(1, symbol, guess.output), self.defer(2, symbol, lesson.target)
+        pace = self.defer(3, symbol, complex(lesson.pace, f32(0))).real
+        if pace > 0:
+            self._backpropagate(symbol - self.lag, slicer, output, target, pace)
         return self.blind_step if lesson.kind == BLIND else step
+
+    def _backpropagate(self, symbol: int, slicer: Slicer, output: complex, target: complex, pace: float) -> None:
+        self.step = self.rule.next_step(at_most(power(target - output, self.rails) * self.error_scale, 4))
+        if self.step == 0:
+            self.skipped += 1
+        elif self.listening:
+            error = slicer.margin_error(output, target, self.sharpness) + scaled(target - output, _ANCHORING, self.rails)
+            self.hidden.backward_pass(symbol, self.forward, self.feedback, scaled(error, self.step * pace, self.rails))
 
     def end_stride(self, learnt: int) -> None:
         self.tidy(learnt)
@@ -76,7 +81,7 @@ class Network(Linear):
         self.linear_blur += at_most(share, 1) * (self.linear_errors / f32(STRIDE) - self.linear_blur)
         self.linear_errors = 0.0
         if training:
-            self.sharpness = at_most(at_least(self.sharpening / self.linear_blur, 1), self.sharpest)
+            self.sharpness = at_most(at_least(_BLUR_AT_FULL_WEIGHT / self.linear_blur, 1), _SHARPEST)
             self.softness = f32(1) / self.sharpness
         if not self.listening and not self.blind:
             self._focus()
@@ -122,7 +127,7 @@ class PaperNetwork(Structure):
         return Guess(label, point, soft, scaled(complex(real, imaginary), self.calibration, self.rails))
 
     def _squash(self, value: float) -> float:
-        return f32(self.peak * tanh(value * f32(0.5)))
+        return f32(self.peak * half_tanh(value))
 
     def learn(self, symbol: int, slicer: Slicer, guess: Guess, lesson: Lesson) -> float:
         error, step = lesson.target - guess.soft, f32(0)

@@ -6,11 +6,13 @@ is inlined into it. A field's annotation says what it is:
 - `float` (float32), `Double`, `int`, `bool` or an array: state, which is saved;
 - `Final[...]`: fixed by the settings, and never taken from saved state;
 - `Static[int]`: fixed when compiling, so that each value gets a kernel of its own;
+- `Size`: a fixed whole number that shapes loops. A baked memory compiles it in, with the places of its arrays;
 - another part, whose class also selects the kernel.
 
 Arrays are flat and unchecked in compiled code. Saved state may be hostile, so bound any state that indexes one.
 """
 
+import hashlib
 from dataclasses import dataclass
 from functools import cache
 from inspect import isfunction
@@ -29,12 +31,13 @@ from unsmear.kernels.compiling import call_template, inline
 
 _Value = TypeVar("_Value")
 Static = Annotated[_Value, "static"]
+Size = Annotated[int, "size"]
 Double = Annotated[float, "double"]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
-_NUMBERS: dict[Any, str] = {float: "<f4", Double: "<f8", int: "<i8", bool: "|b1"}
-_SLOT = 8  # bytes for each number, and for the distance from an array's slot to its elements
+_NUMBERS: dict[Any, str] = {float: "<f4", Double: "<f8", int: "<i8", Size: "<i8", bool: "|b1"}
+_SLOT = 8  # bytes for each number, and for each array's address
 
 
 @dataclass_transform(kw_only_default=True)
@@ -56,6 +59,9 @@ class Field(NamedTuple):
     content: Any
     """A dtype's string, the static value, or the inner part's type."""
     fixed: bool
+    bakes: bool = False
+    baked: int | None = None
+    """A size's value, or the distance from an array's slot to its elements."""
 
 
 class PartType(types.Type):  # type: ignore[misc]
@@ -68,8 +74,8 @@ class PartType(types.Type):  # type: ignore[misc]
         for field in fields:
             self.offsets[field.name] = self.size
             self.size += field.content.size if field.kind == "part" else 0 if field.kind == "static" else _SLOT
-        variable = ",".join(str(field.content) for field in fields if field.kind in ("static", "part"))
-        super().__init__(f"{part_class.__name__}({variable})")
+        # Compiled functions are linked by name, so types that differ in anything need different names.
+        super().__init__(f"{part_class.__name__}_{hashlib.sha256(repr(self.key).encode()).hexdigest()[:12]}")
 
     @property
     def key(self) -> Any:
@@ -77,14 +83,14 @@ class PartType(types.Type):  # type: ignore[misc]
 
     def type_of(self, name: str) -> Any:
         """numba's type for a field."""
-        _, kind, content, _ = self.fields[name]
+        kind, content = self.fields[name].kind, self.fields[name].content
         if kind in ("number", "array"):
             number = from_dtype(np.dtype(content))
             return number if kind == "number" else BufferType(number)
         return content if kind == "part" else types.boolean if isinstance(content, bool) else types.intp
 
 
-_part_type = cache(PartType)
+part_type = cache(PartType)
 
 
 def type_of(part: Part) -> PartType:
@@ -99,8 +105,8 @@ def type_of(part: Part) -> PartType:
         elif annotation in (Static[int], Static[bool]):
             fields.append(Field(name, "static", value, True))
         else:
-            fields.append(Field(name, "number", _NUMBERS[annotation], fixed))
-    return _part_type(type(part), tuple(fields))
+            fields.append(Field(name, "number", _NUMBERS[annotation], fixed or annotation == Size, annotation == Size))
+    return part_type(type(part), tuple(fields))
 
 
 @cache
@@ -146,9 +152,11 @@ def _get(context: Any, builder: Any, part: PartType, pointer: Any, name: str) ->
     start = _slot(builder, part, pointer, name, ir.IntType(8))
     if field.kind == "part":
         return start
-    if field.kind == "array":
-        distance = tagged(builder.load(builder.bitcast(start, ir.IntType(64).as_pointer())), "fixed")
-        return builder.bitcast(builder.gep(start, [distance], inbounds=True), context.get_value_type(kind))
+    if field.baked is not None:
+        baked = context.get_constant(types.int64, field.baked)
+        if field.kind == "number":
+            return baked
+        return builder.bitcast(builder.gep(start, [baked], inbounds=True), context.get_value_type(kind))
     stored = builder.load(builder.bitcast(start, context.get_data_type(kind).as_pointer()))
     return context.data_model_manager[kind].from_data(builder, tagged(stored, "fixed" if field.fixed else "field"))
 

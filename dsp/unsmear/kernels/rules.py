@@ -5,7 +5,7 @@ from typing import Final
 from unsmear.kernels.compiling import f32
 from unsmear.kernels.lanes import at_least, at_most, fma
 from unsmear.kernels.parts import Part
-from unsmear.kernels.squashing import tanh
+from unsmear.kernels.squashing import half_tanh
 
 
 class StepRule(Part):
@@ -68,6 +68,6 @@ class PerPattern(StepRule):
     mean_error: float = 1.0  # E
 
     def next_step(self, squared_error: float) -> float:
-        step = self.base_step * at_most(tanh(squared_error), self.mean_error)
+        step = self.base_step * at_most(half_tanh(f32(2) * squared_error), self.mean_error)
         self.mean_error = fma(self.averaging, f32(0.5) * squared_error - self.mean_error, self.mean_error)
         return f32(0 if squared_error < self.target_error else step)

@@ -5,7 +5,7 @@ from typing import Final
 from unsmear.kernels.compiling import f32, outline
 from unsmear.kernels.lanes import LANES, Lanes, at_least, at_most, fma, load, spread, store, total
 from unsmear.kernels.linear import Linear
-from unsmear.kernels.parts import Floats, Part
+from unsmear.kernels.parts import Floats, Part, Size
 from unsmear.kernels.rails import clipped, power, read, write
 from unsmear.kernels.slicer import Slicer
 from unsmear.kernels.squashing import logarithm
@@ -50,13 +50,12 @@ class Sequence(Linear):
     The trellis runs `latency` symbols ahead, and everything learns from its final decisions.
     """
 
-    latency: Final[int]
-    own_sample: Final[int]
+    latency: Size
+    own_sample: Size
     """The place of a symbol's own sample in the forward window."""
     digits: Final[Floats]
     """For each input of `feedback`, its value on each branch."""
     viterbi: Viterbi
-    record: Record
     table: Weights
     offsets: Floats
     """The table's offsets, for each rail and branch."""
@@ -68,6 +67,8 @@ class Sequence(Linear):
     stale: bool = True
     """The branches have yet to be filled from the table."""
     strides: int = 0
+    record: Record
+    """Last, so that its size moves no other array."""
 
     def guess(self, symbol: int, slicer: Slicer) -> Guess:
         label = self.viterbi.extend(self._filter(symbol + self.latency))
@@ -176,7 +177,7 @@ class Sequence(Linear):
         """Bring each branch's mean up to date with the linear model."""
         feedback, branches = self.feedback, self._branches()
         for rail in range(self.rails):
-            row, bias = (rail + 1) * feedback.width - feedback.count, total(self.bias.weigh(0, rail, spread(0)))
+            row, bias = (rail + 1) * feedback.width - feedback.count, self.biases.values[rail]
             for branch in range(0, branches, LANES):
                 means = load(self.offsets, rail * branches + branch) - bias
                 for at in range(feedback.count):

@@ -1,5 +1,6 @@
 """Slicers: the nearest point of a constellation, and its label."""
 
+import math
 from typing import Final
 
 import numpy as np
@@ -22,6 +23,9 @@ class Slicer(Part):
     levels: Final[int]
     half_gap: Final[float]
     """Half the distance between neighbouring points."""
+    ranks_per_unit: Final[float]
+    middle_rank: Final[float]
+    """Half the levels. A value times `ranks_per_unit`, plus this, rounds down to the rank of its level."""
     points: Final[Floats]
     """Both rails of each label's point, for `MOST_LABELS` labels."""
     labels: Final[NDArray[np.uint8]]
@@ -32,19 +36,18 @@ class Slicer(Part):
 
     def decide(self, output: complex) -> tuple[int, complex]:
         """The label and the point nearest to `output`."""
-        place, real = self._slice(output.real)
-        imaginary = f32(0)
+        real, imaginary = self._slice(output.real), f32(0)
+        place = fma(real, self.ranks_per_unit, self.middle_rank)
         if self.rails == 2:
-            rank, imaginary = self._slice(output.imag)
-            place = place * self.levels + rank
-        return self.labels[place], complex(real, imaginary)
+            imaginary = self._slice(output.imag)
+            place = fma(floor(place), self.levels, fma(imaginary, self.ranks_per_unit, self.middle_rank))
+        return self.labels[int(place)], complex(real, imaginary)
 
-    def _slice(self, value: float) -> tuple[int, float]:
+    def _slice(self, value: float) -> float:
         if self.binary:
-            return int(value > 0), where_less(0, value, self.half_gap, -self.half_gap)
-        top, gap = f32(self.levels - 1), self.half_gap + self.half_gap
-        rank = at_most(at_least(floor(fma(value, f32(1) / gap, f32(self.levels // 2))), 0), top)
-        return int(rank), fma(rank, gap, -top * self.half_gap)
+            return f32(math.copysign(self.half_gap, value))
+        rank = at_most(at_least(floor(fma(value, self.ranks_per_unit, self.middle_rank)), 0), self.levels - 1)
+        return f32(fma(rank, self.half_gap + self.half_gap, f32(1 - self.levels) * self.half_gap))
 
     def margin_error(self, output: complex, target: complex, sharpness: float) -> complex:
         """`target` less a staircase function of `output`: zero once the output is safely inside the right cell.
@@ -58,7 +61,7 @@ class Slicer(Part):
         boundary = f32(0)
         if not self.binary:
             gap = self.half_gap + self.half_gap
-            boundary = gap * clipped(floor(fma(value, f32(1) / gap, 0.5)), f32(self.levels // 2 - 1))
+            boundary = gap * clipped(floor(fma(value, self.ranks_per_unit, 0.5)), f32(self.levels // 2 - 1))
         return f32(boundary + clipped(sharpness * (value - boundary), self.half_gap))
 
 

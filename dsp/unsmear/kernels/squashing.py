@@ -9,15 +9,13 @@ TURN = f32(2 * math.pi)
 
 
 @inline
-def tanh(x: Lanes) -> Lanes:
-    """The [7/6] Padé approximant, within 1e-4 of tanh everywhere and 1e-6 below 3."""
-    x = at_most(at_least(x, -4.97), 4.97)
+def half_tanh(x: Lanes) -> Lanes:
+    """tanh(x/2) by its [7/6] Padé approximant: within 1e-4 everywhere, and 1e-6 up to tanh(3)."""
+    x = at_most(at_least(x, -9.94), 9.94)
     square = x * x
-    return (
-        x
-        * fma(fma(square + f32(378), square, 17325), square, 135135)
-        / (fma(fma(fma(28, square, 3150), square, 62370), square, 135135))
-    )
+    fourth = square * square
+    above = fma(fourth, fma(square, 1 / 128, 378 / 32), fma(square, 17325 / 8, 135135 / 2))
+    return x * above / fma(fourth, fma(square, 28 / 64, 3150 / 16), fma(square, 62370 / 4, 135135))
 
 
 @inline

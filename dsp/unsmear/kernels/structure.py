@@ -1,9 +1,9 @@
 """What the loop asks of a structure. Symbols are numbered within their stride."""
 
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 from unsmear.kernels.lanes import LANES, spread, store
-from unsmear.kernels.parts import Floats, Part, Static
+from unsmear.kernels.parts import Floats, Part, Size, Static
 from unsmear.kernels.rails import read, write
 from unsmear.kernels.rules import StepRule
 from unsmear.kernels.slicer import Slicer
@@ -13,7 +13,8 @@ from unsmear.kernels.taps import Taps
 HOLD, TRACK, TRAIN, BLIND = range(4)
 
 PENDING = 8
-"""Slots for updates that wait out the lag."""
+"""Slots in a ring of values that wait out the lag."""
+RINGS = 4
 
 
 class Guess(NamedTuple):
@@ -44,14 +45,14 @@ class Structure(Part):
 
     rails: Static[int]
     has_feedback: Static[bool]
-    lag: Final[int]
+    lag: Size
     rule: StepRule
     forward: Taps
     """Its line holds the conditioned samples."""
     feedback: Taps
     """Its line holds each symbol's target: the sent point where that trains, else the decided one."""
     pending: Floats
-    """Two rings of `PENDING` symbols: step times error, for the linear path and for the hidden layer."""
+    """`RINGS` rings of `PENDING` symbols, for `defer`."""
     skipped: int = 0
     """Backward passes that the rule has omitted."""
 
@@ -93,10 +94,10 @@ class Structure(Part):
         return False
 
     def defer(self, ring: int, symbol: int, amount: complex) -> complex:
-        """Queue this symbol's update, and return the one that is due: that of `symbol - lag`."""
+        """Queue a value for this symbol, and return the one that is due: that of `symbol - lag`."""
         write(self.pending, 2 * (ring * PENDING + (symbol & (PENDING - 1))), self.rails, amount)
         return read(self.pending, 2 * (ring * PENDING + ((symbol - self.lag) & (PENDING - 1))), self.rails)
 
     def drop_pending(self) -> None:
-        for at in range(0, 4 * PENDING, LANES):
+        for at in range(0, 2 * RINGS * PENDING, LANES):
             store(self.pending, at, spread(0))

@@ -1,10 +1,9 @@
 """Delay lines, and weights on a window that slides along one."""
 
-from typing import Final
 
 from unsmear.kernels.compiling import f32, outline
 from unsmear.kernels.lanes import LANES, Lanes, fma, load, spread, store
-from unsmear.kernels.parts import Doubles, Floats, Part, Static
+from unsmear.kernels.parts import Doubles, Floats, Part, Size, Static
 from unsmear.kernels.rails import STRIDE, rail_of, write
 
 # Each array of weights holds five generations, one after another.
@@ -15,7 +14,7 @@ GENERATIONS = 5
 class Weights(Part):
     """The weights in use, older copies to go back to, and those to start from."""
 
-    size: Final[int]
+    size: Size
     values: Floats
 
     def copy(self, source: int, target: int) -> None:
@@ -31,15 +30,15 @@ class Taps(Part):
     """
 
     rails: Static[int]
-    narrow: Static[bool]
-    """The window fits one vector, so its loops compile away."""
-    count: Final[int]
-    width: Final[int]
+    known_width: Static[int]
+    """`width` where that is a vector or two, so that its loops compile away; otherwise zero."""
+    count: Size
+    width: Size
     """`count`, padded."""
-    advance: Final[int]
+    advance: Static[int]
     """Inputs that each symbol adds to the line."""
-    origin: Final[int]
-    first_end: Final[int]
+    origin: Size
+    first_end: Size
     """Where in the line the window of a stride's first symbol ends."""
     line: Floats
     adapts: Floats
@@ -47,7 +46,7 @@ class Taps(Part):
     weights: Weights
 
     def span(self) -> int:
-        return LANES if self.narrow else self.width
+        return self.known_width or self.width
 
     def end(self, symbol: int) -> int:
         """Where the window of this symbol of the stride ends."""

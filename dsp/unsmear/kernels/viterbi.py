@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.kernels.lanes import LANES, at_most, floor, fma, load, lowest, permute, spread, store, where_less
-from unsmear.kernels.parts import Floats, Part, Static
+from unsmear.kernels.parts import Floats, Part, Size, Static
 from unsmear.kernels.rails import clipped
 
 PATH_BITS = 24
@@ -22,10 +22,10 @@ class Viterbi(Part):
     """
 
     rails: Static[int]
-    size: Final[int]
+    size: Size
     """Labels in the constellation."""
-    bits: Final[int]
-    states: Final[int]
+    bits: Size
+    states: Size
     newest_digit: Final[float]
     """The place value at which a label joins a survivor."""
     sources: Final[NDArray[np.int32]]
