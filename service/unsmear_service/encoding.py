@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.results import Block, Metrics
 from unsmear_client.protocol.frames import encode_block
 from unsmear_client.protocol.messages import BlockMessage
+from unsmear_service.engine import Output
 
 
 def from_numbers(numbers: list[Any]) -> NDArray[Any]:
@@ -29,8 +29,9 @@ def to_brief_numbers(array: NDArray[Any]) -> Any:
     return (rails.round(3 - int(np.floor(np.log10(spread)))) if spread > 1e-30 else rails).tolist()
 
 
-def block_message(block: Block, metrics: Metrics, position: int, *, binary: bool) -> bytes | str:
+def block_message(output: Output, *, binary: bool) -> bytes | str:
     """A block in the form that was asked for."""
+    block, metrics, position = output
     if binary:
         return encode_block(block, metrics, position)
     message = BlockMessage.model_construct(

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from unsmear import Equalizer, Link
 from unsmear.errors import UnsmearError
 from unsmear.link.settings import LinkSettings
-from unsmear.results import Block
+from unsmear.results import Block, Metrics
 from unsmear.settings import EqualizerSettings
 from unsmear_client.protocol.rest import NewSession, SessionInfo
 from unsmear_service.history import History
@@ -44,6 +44,14 @@ def check_fit(settings: EqualizerSettings, link: LinkSettings) -> None:
         raise UnsmearError(f"the equalizer is for {settings.modulation}, but the link sends {link.modulation}")
     if settings.complex_samples is False and link.is_complex:
         raise UnsmearError("the equalizer is for real samples, but the link's are complex")
+
+
+class Output(NamedTuple):
+    """A block, and how things stood right after it."""
+
+    block: Block
+    metrics: Metrics
+    position: int
 
 
 class Engine:
@@ -90,30 +98,27 @@ class Engine:
     def schedule(self, changes: Iterable[Change]) -> None:
         """Take these as the session's changes, and apply those that are due."""
         self.pending = deque(change for change in changes if change.number > self.changes_applied)
-        self._advance(0)
+        self._apply_due()
 
     def apply_pending(self) -> None:
         """Apply every change now: no replay will come that needs them later."""
         while self.pending:
             self._apply(self.pending.popleft())
 
-    def push(self, samples: NDArray[Any] | None, reference: NDArray[Any] | None) -> Block:
+    def push(self, samples: NDArray[Any] | None, reference: NDArray[Any] | None) -> Output:
         """Process a client's block, or flush if there are no samples."""
         if samples is None:
             block = self._noted(self.equalizer.flush())
             self.recent.add(np.empty(0, np.float32), None, 0, block)
         else:
             block = self._process(samples, reference)
-        self._advance(1)
-        return block
+        return self._advance(block, 1)
 
-    def simulate(self, count: int) -> Block:
+    def simulate(self, count: int) -> Output:
         """Process the link's next symbols, at most `count` and not past the next change."""
         assert self.link is not None
         count = int(min(count, self._next_change - self.position))
-        block = self._process(*self.link.generate(count))
-        self._advance(count)
-        return block
+        return self._advance(self._process(*self.link.generate(count)), count)
 
     def _install(self, equalizer: Equalizer, history: SavedHistory) -> None:
         self.equalizer = equalizer
@@ -128,8 +133,13 @@ class Engine:
         position = self.pending[0].position if self.pending else None
         return math.inf if position is None else position
 
-    def _advance(self, steps: int) -> None:
+    def _advance(self, block: Block, steps: int) -> Output:
         self.position += steps
+        output = Output(block, self.metrics, self.position)
+        self._apply_due()
+        return output
+
+    def _apply_due(self) -> None:
         while self.pending and self._next_change <= self.position:
             self._apply(self.pending.popleft())
 

@@ -13,8 +13,6 @@ from collections.abc import Callable
 from typing import NoReturn
 
 import uvicorn
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import Frame
 
 from unsmear import Equalizer
 from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
@@ -23,6 +21,7 @@ from unsmear_service.node import Node
 from unsmear_service.settings import ServerSettings
 from unsmear_service.stores import store_at
 from unsmear_service.stores.base import Store, StoreError
+from unsmear_service.transport import BoundedProtocol
 
 _GRACE_SECONDS = 1
 _OPEN_FILES = 24_000
@@ -38,7 +37,7 @@ def serve(settings: ServerSettings, announce: Callable[[str, str | None], None])
     sys.setswitchinterval(_SWITCH_SECONDS)  # so that the compiler's thread holds up the event loop only briefly
     config = uvicorn.Config(
         "",
-        ws=_BoundedProtocol,
+        ws=BoundedProtocol,
         ws_max_size=MAX_MESSAGE_BYTES,
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
@@ -107,28 +106,6 @@ def _url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-class _BoundedProtocol(WebSocketsSansIOProtocol):
-    """uvicorn's WebSockets, without the three ways in which a peer could make it hold memory for ever."""
-
-    def handle_ping(self) -> None:
-        super().handle_ping()
-        if not self.writable.is_set():  # pongs would pile up for a peer that does not read
-            self.transport.pause_reading()
-
-    def resume_writing(self) -> None:
-        super().resume_writing()
-        if not self.read_paused and not self.transport.is_closing():
-            self.transport.resume_reading()
-
-    def handle_cont(self, event: Frame) -> None:
-        if event.data or event.fin:  # empty fragments do not count towards the size limit
-            super().handle_cont(event)
-
-    def keepalive_timeout(self) -> None:
-        super().keepalive_timeout()
-        self.transport.abort()  # closing waits for the peer to read
 
 
 class _AccessFilter(logging.Filter):

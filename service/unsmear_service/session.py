@@ -16,11 +16,10 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from unsmear.results import Block
 from unsmear_client.protocol.messages import Durable, Unsaved
 from unsmear_client.protocol.rest import SessionInfo
 from unsmear_service import monitoring
-from unsmear_service.engine import Engine
+from unsmear_service.engine import Engine, Output
 from unsmear_service.keeper import Keeper
 from unsmear_service.owner import Owner
 from unsmear_service.record import Change, Checkpoint, Record
@@ -83,7 +82,7 @@ class Session:
         record = record or self.keeper.record
         return self.engine.info(self.id, record, streaming=self.owner is not None)
 
-    async def push(self, owner: Owner, samples: NDArray[Any] | None, reference: NDArray[Any] | None) -> Block:
+    async def push(self, owner: Owner, samples: NDArray[Any] | None, reference: NDArray[Any] | None) -> Output:
         """Process a client's block, or flush."""
         async with self.turn:
             if self.owner is not owner:
@@ -91,7 +90,7 @@ class Session:
             count = 0 if samples is None else len(samples)
             return await self.compute(lambda: self.engine.push(samples, reference), count)
 
-    async def compute(self, step: Callable[[], Block], samples: int) -> Block:
+    async def compute(self, step: Callable[[], Output], samples: int) -> Output:
         """Run a step of the engine, in a thread unless it will be quick. The caller holds `turn`."""
         self._mark_dirty()
         if not self.engine.has_run:
@@ -99,13 +98,13 @@ class Session:
             self.seconds_per_sample = math.inf
         if samples * self.seconds_per_sample < _INLINE_SECONDS:
             started = time.perf_counter()
-            block, seconds = step(), time.perf_counter() - started
+            output, seconds = step(), time.perf_counter() - started
         else:
-            block, seconds = await self.host.workers.run(step)
+            output, seconds = await self.host.workers.run(step)
         if samples:  # the estimate rises slowly, since one slow block was most likely interrupted
             self.seconds_per_sample = min(seconds / samples, 1.5 * self.seconds_per_sample + 1e-10)
-        monitoring.count_block(block, seconds)
-        return block
+        monitoring.count_block(output.block, seconds)
+        return output
 
     async def change(self, make: Callable[[SessionInfo], Change | None], running: bool | None = None) -> None:
         """Store, then apply, the change that `make` derives from the session as it stands."""

@@ -65,7 +65,7 @@ async def _send(session: Session, owed: float) -> int:
         count = int(min(owed, largest, max(_MIN_BLOCK, _BLOCK_SECONDS / max(session.seconds_per_sample, 1e-12))))
         if owner is not None and start < owner.received:
             count = min(count, owner.received - start)  # a replay of what the client has, which is not sent again
-        block = await session.compute(lambda: engine.simulate(count), count)
-        if owner is not None and engine.position > owner.received:
-            owner.deliver(block_message(block, engine.metrics, engine.position, binary=owner.binary), engine.position)
-        return engine.position - start
+        output = await session.compute(lambda: engine.simulate(count), count)
+        if owner is not None and output.position > owner.received:
+            owner.deliver(block_message(output, binary=owner.binary), output.position)
+        return output.position - start

@@ -8,8 +8,8 @@ from starlette.websockets import WebSocket, WebSocketState
 
 from unsmear.errors import UnsmearError
 from unsmear_client.protocol.closing import CloseCode
-from unsmear_client.protocol.frames import Push, check_block_length, decode_push
-from unsmear_client.protocol.limits import MAX_IN_FLIGHT, MAX_TEXT_BYTES
+from unsmear_client.protocol.frames import Push, decode_push
+from unsmear_client.protocol.limits import MAX_IN_FLIGHT, MAX_TEXT_BYTES, MAX_TEXT_SAMPLES
 from unsmear_client.protocol.messages import STREAM_REQUEST, Ack, Error, Flush, Ready
 from unsmear_service import monitoring
 from unsmear_service.encoding import block_message, from_numbers
@@ -64,10 +64,11 @@ class _Stream:
                 self._session.bell.ring()
 
     async def _read(self) -> None:
-        yield_at = 0.0
+        busy = 0.0
         while (message := await self._socket.receive())["type"] != "websocket.disconnect":
             if self._socket.application_state != WebSocketState.CONNECTED:
                 continue  # the answer could not be sent: only the close code is still of interest
+            started = time.perf_counter()
             try:
                 frame = message.get("bytes")
                 reply = await (self._on_text(message["text"]) if frame is None else self._on_frame(frame))
@@ -77,9 +78,10 @@ class _Stream:
                 reply = Error(message=cause(error)).model_dump_json()
             if reply is not None:
                 await send(self._socket, reply)
-            if time.perf_counter() > yield_at:  # neither receive nor send yields while it can go on
+            busy += time.perf_counter() - started
+            if busy > _TURN_SECONDS:  # neither receive nor send yields while it can go on
                 await asyncio.sleep(0)
-                yield_at = time.perf_counter() + _TURN_SECONDS
+                busy = 0.0
         self.finished = message["code"] == CloseCode.NORMAL
 
     async def _on_frame(self, frame: bytes) -> bytes | str | None:
@@ -108,15 +110,15 @@ class _Stream:
             raise UnsmearError("a resumable stream takes its samples in binary frames")
         if isinstance(request, Flush):
             return await self._answer(Push(None), binary=False)
-        check_block_length(len(request.samples))
+        if len(request.samples) > MAX_TEXT_SAMPLES:
+            raise UnsmearError(f"a text message holds at most {MAX_TEXT_SAMPLES} samples: send smaller blocks")
         reference = from_numbers(request.reference) if request.reference else None
         return await self._answer(Push(from_numbers(request.samples), reference), binary=False)
 
     async def _answer(self, push: Push, *, binary: bool) -> bytes | str:
         if self._session.engine.link is not None:
             raise UnsmearError("this session's samples come from its link")
-        block = await self._session.push(self._owner, push.samples, push.reference)
-        engine = self._session.engine
-        self._owner.sent(engine.position)
+        output = await self._session.push(self._owner, push.samples, push.reference)
+        self._owner.sent(output.position)
         self._has_refused = False
-        return block_message(block, engine.metrics, engine.position, binary=binary)
+        return block_message(output, binary=binary)

@@ -8,6 +8,7 @@ import signal as signals
 import sqlite3
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -67,6 +68,25 @@ def test_cut_connections_lose_nothing(server, client, server_notices):
             blocks.append(block)
     np.testing.assert_array_equal(soft_of(blocks), soft_of(unbroken(parts)))
     assert client.session(session.id).info.metrics == blocks[-1].metrics
+
+
+def test_changes_that_race_with_cuts_land_in_one_place(server, client):
+    """Whenever each change took effect, the output is that of an unbroken run with the modes that were reported."""
+    parts, random, blocks = chunks(*signal(600_000), 1000), np.random.default_rng(3), []
+    session, modes = client.create(), itertools.cycle(["frozen", "training", "decision_directed"])
+    session.update(mode="training")
+    with Relay(server.port) as relay, Client(relay.url) as distant, ThreadPoolExecutor(1) as meddler:
+        changes = []
+        for block in distant.session(session.id).stream(parts):
+            blocks.append(block)
+            if random.random() < 0.04:
+                changes.append(meddler.submit(session.update, mode=next(modes)))
+            if random.random() < 0.03:
+                relay.cut()
+    reported = {index: block.metrics.mode for index, block in enumerate(blocks[:-1])}
+    assert len(set(reported.values())) == 3
+    assert session.refresh().mode == changes[-1].result().mode
+    np.testing.assert_array_equal(soft_of(blocks[:-1]), soft_of(unbroken(parts, reported)[:-1]))
 
 
 def test_a_link_resumes_with_its_change_in_the_same_place(server, client):

@@ -6,11 +6,11 @@ import socket
 import numpy as np
 import psutil
 import pytest
-from streaming import chunks, signal, soft_of, unbroken
 from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
+from streaming import chunks, signal, soft_of, unbroken
 from unsmear_client.protocol.frames import Push, encode_push
 
 FLOOD_BYTES = 128 * 2**20

@@ -81,6 +81,8 @@ BAD_MESSAGES = [
     ('{"samples": [1], "reference": [' + "9" * 30 + "]}", "reference"),
     (json.dumps({"samples": [0.5] * 500, "reference": [1] * 499 + [7]}), "reference"),
     (" " * (4 * 2**20 + 1), "at most"),
+    (json.dumps({"samples": [0] * (2**18 + 1)}), "at most"),
+    (encode_push(Push(np.zeros(2**20 + 1, "u1"))), "at most"),
     (b"\x01", "header"),
     (encode_push(Push(np.ones(9, "f4")))[:-1], "68 bytes"),
 ]

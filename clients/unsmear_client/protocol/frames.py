@@ -100,7 +100,8 @@ def decode_push(frame: bytes) -> Push:
         return Push(None, None, position, received)
     if kind != SAMPLES:
         raise UnsmearError(f"a frame's kind is {SAMPLES} (samples) or {FLUSH} (flush), not {kind}")
-    check_block_length(count)
+    if count > MAX_BLOCK_SAMPLES:
+        raise UnsmearError(f"a block holds at most {MAX_BLOCK_SAMPLES} samples, not {count}")
     sample_type, reference_type = _number_type(sample_code), _number_type(reference_code)
     reference_at = HEADER.size + count * sample_type.itemsize
     _check_size(frame, reference_at + known * reference_type.itemsize)
@@ -130,12 +131,6 @@ def decode_block(frame: bytes) -> StreamBlock:
     llrs = np.frombuffer(frame, np.float32, count * width, llrs_at).reshape(count, width) if width else None
     decisions = np.frombuffer(frame, np.uint8, count, decisions_at)
     return StreamBlock(start, decisions, soft, llrs, position, frame[decisions_at + count :])
-
-
-def check_block_length(count: int) -> None:
-    """Refuse a block of more samples than the limit."""
-    if count > MAX_BLOCK_SAMPLES:
-        raise UnsmearError(f"a block holds at most {MAX_BLOCK_SAMPLES} samples, not {count}")
 
 
 def _header(frame: bytes) -> tuple[int, ...]:

@@ -3,8 +3,8 @@
 MAX_MESSAGE_BYTES = 16 * 2**20
 """The largest WebSocket message and the largest uploaded state."""
 
-MAX_TEXT_BYTES = 4 * 2**20
-"""The largest text message. Parsing one holds up the server, which a binary frame does not."""
+MAX_TEXT_BYTES, MAX_TEXT_SAMPLES = 4 * 2**20, 2**18
+"""The largest text message. Parsing and answering one holds up the server, which a binary frame does not."""
 
 MAX_JSON_BYTES = 256 * 2**10
 """The largest JSON body of a request."""
