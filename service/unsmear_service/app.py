@@ -54,6 +54,8 @@ def create_app(node: Node, settings: ServerSettings, token: str | None) -> FastA
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError) and isinstance(error.body, bytes) and error.body:
+        error = RefusalError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the body with Content-Type: application/json")
     if isinstance(error, RequestValidationError):
         faults = ({**fault, "loc": fault["loc"][1:] or fault["loc"]} for fault in error.errors())
         error = RefusalError(HTTPStatus.UNPROCESSABLE_ENTITY, describe(faults))

@@ -46,7 +46,10 @@ def serve(settings: ServerSettings, announce: Callable[[str, str | None], None])
         server_header=False,
     )
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    listener = socket.create_server((settings.host, settings.port), family=family, backlog=config.backlog)
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=config.backlog)
+    except OSError as error:
+        raise OSError(f"{error.strerror}: choose another --port or --host") from None
     loop = (config.get_loop_factory() or asyncio.new_event_loop)()
     try:
         loop.run_until_complete(_run(settings, config, listener, announce))

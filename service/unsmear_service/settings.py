@@ -1,9 +1,10 @@
 """The server's settings. Each is an option of `unsmear serve` and a variable with the prefix UNSMEAR_."""
 
 import ipaddress
+import re
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -20,15 +21,25 @@ class ServerSettings(BaseSettings):
     token: str | None = Field(
         None,
         repr=False,
-        pattern=r"^[!-~]+$",
         description="The bearer token. Beyond loopback one is made if none is given.",
     )
-    allowed_hosts: str = Field("", description="Names by which clients reach this server, with commas between.")
-    allowed_origins: str = Field("", description="Other sites whose pages may use it, such as https://lab.example.")
+    allowed_hosts: str | None = Field(
+        None, description="Names by which clients reach this server, with commas between."
+    )
+    allowed_origins: str | None = Field(
+        None, description="Other sites whose pages may use it, such as https://lab.example."
+    )
     max_sessions: int = Field(10_000, ge=1, description="The most sessions in the store.")
     max_viewers: int = Field(1000, ge=1, description="The most viewers on this node.")
     idle_seconds: float = Field(60, gt=0, description="How long an unused session stays in memory.")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level to log.")
+
+    @field_validator("token")
+    @classmethod
+    def _fits_a_header(cls, token: str | None) -> str | None:
+        if token is not None and not re.fullmatch("[!-~]+", token):
+            raise ValueError("use ASCII letters, digits and punctuation, with no spaces")
+        return token
 
     @property
     def is_loopback(self) -> bool:
@@ -39,6 +50,6 @@ class ServerSettings(BaseSettings):
             return self.host == "localhost"
 
 
-def listed(text: str) -> list[str]:
+def listed(text: str | None) -> list[str]:
     """The entries of a setting that is written with commas."""
-    return [entry.strip().lower().rstrip("/") for entry in text.split(",") if entry.strip()]
+    return [entry.strip().lower().rstrip("/") for entry in (text or "").split(",") if entry.strip()]

@@ -45,6 +45,11 @@ def test_bad_settings_are_refused_in_words(server, client, body, cause):
     assert client.sessions() == []
 
 
+def test_a_body_that_is_not_marked_as_json_is_refused(server):
+    reply = server.http.post("/v1/sessions", content="{}", headers={"Content-Type": "text/plain"})
+    assert (reply.status_code, "application/json" in reply.json()["detail"]) == (415, True)
+
+
 @pytest.mark.parametrize("link", [{"snr_db": "loud"}, {"seed": 9}, {"self": 1}, {"carrier_offset": 0.1}])
 def test_a_bad_patch_changes_nothing(server, client, link):
     session = client.create(link={}, running=False)
