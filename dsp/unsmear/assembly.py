@@ -100,12 +100,12 @@ class Assembly:
             supervisor=supervisor,
             meter=Meter(
                 rails=self.rails,
+                decisions=np.zeros(STRIDE, np.uint8),
                 softs=floats(2 * STRIDE),
                 outputs=floats(2 * STRIDE),
                 truths=floats(2 * STRIDE),
                 sums=floats(3 * LANES),
             ),
-            decisions=np.zeros(STRIDE, np.uint8),
             summary=np.zeros(SUMMARY_SIZE),
             step_size=self.settings.step,
             reported_mode=supervisor.mode,

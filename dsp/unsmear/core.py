@@ -37,6 +37,9 @@ class Core:
         self._summary, self._symbols, self._filled = memory["summary"], memory["meter.symbols"], memory["intake.filled"]
         self._summary[[STAGE, STEP_SIZE]] = engine.supervisor.schedule.stage, engine.step_size
 
+    def kernel_name(self) -> str:
+        return str(self.memory.type)
+
     def compile(self) -> None:
         run(Core(self.settings).memory.root, TAKE, _NO_SAMPLES, NO_LABELS, NO_LABELS, _NO_FLOATS, _NO_FLOATS)
 

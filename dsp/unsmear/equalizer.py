@@ -54,6 +54,11 @@ class Equalizer:
         if self._raw:
             RawInput(self.settings).flush()
 
+    @property
+    def kernel_name(self) -> str:
+        """Equal for two equalizers exactly when they run the same compiled code."""
+        return self._core.kernel_name() + ("+front_end" if self._raw else "")
+
     def process(self, samples: ArrayLike, reference: ArrayLike | None = None) -> Block:
         """Equalize a block of any length. `reference` holds the first symbols that start in it.
 

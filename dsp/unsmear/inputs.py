@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unsmear.constellation import UNKNOWN, Labels, Modulation, points
+from unsmear.constellation import BITS_PER_SYMBOL, UNKNOWN, Labels, Modulation, points
 from unsmear.errors import UnsmearError
 
 _POINT_TOLERANCE = 0.02
+_VALID = {name: bytes([*range(2**bits), UNKNOWN]) for name, bits in BITS_PER_SYMBOL.items()}
 
 
 def _as_vector(values: ArrayLike, name: str) -> NDArray[Any]:
@@ -33,10 +34,10 @@ def as_labels(reference: ArrayLike, modulation: Modulation) -> Labels:
     array, table = _as_vector(reference, "the reference"), points(modulation)
     if array.dtype.kind in "fc" and len(array):
         return _nearest_labels(array, modulation)
-    # Adding one wraps UNKNOWN round to zero, so one maximum checks every label.
     labels = array.astype(np.uint8)
-    if len(array) and ((labels + 1).max() > len(table) or (array.dtype != np.uint8 and (labels != array).any())):
-        first = np.flatnonzero((labels + 1 > len(table)) | (labels != array))[0]
+    strays = labels.tobytes().translate(None, _VALID[modulation])  # several times faster than NumPy on a short block
+    if strays or (array.dtype != np.uint8 and (labels != array).any()):
+        first = np.flatnonzero(((labels >= len(table)) & (labels != UNKNOWN)) | (labels != array))[0]
         raise UnsmearError(
             f"reference[{first}] is {array[first]}, but an integer reference holds {modulation} labels, 0 to "
             f"{len(table) - 1} or {UNKNOWN} for unknown; pass constellation points as floats"

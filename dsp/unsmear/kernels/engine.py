@@ -1,4 +1,4 @@
-"""The one loop that every structure and rule runs in: guess, score, then learn."""
+"""The one loop that every structure and rule runs in: guess, learn, then score."""
 
 from typing import Final
 
@@ -9,7 +9,7 @@ from unsmear.kernels.intake import Intake
 from unsmear.kernels.lanes import at_most
 from unsmear.kernels.meter import Meter
 from unsmear.kernels.parts import Doubles, Floats, Part, Static
-from unsmear.kernels.rails import STRIDE, clipped, power, read, write
+from unsmear.kernels.rails import STRIDE, clipped, power, read
 from unsmear.kernels.schedule import AUTO, BLIND_MODE, TRAINING
 from unsmear.kernels.slicer import Slicer
 from unsmear.kernels.structure import HOLD, TRAIN, Lesson, Structure
@@ -30,7 +30,6 @@ class Engine(Part):
     intake: Intake
     supervisor: Supervisor
     meter: Meter
-    decisions: Labels
     summary: Doubles
     """What `Metrics` is made from, in the order of `summarize`."""
     position: int = 0
@@ -47,37 +46,29 @@ class Engine(Part):
 
     def decide(self, first: int, last: int) -> None:
         """Equalize these symbols of the stride, over which the mode does not change."""
-        slicer, structure, meter, schedule = self.slicer, self.structure, self.meter, self.supervisor.schedule
-        trains_known, training_pace = schedule.trains_known(), schedule.training_pace
-        unknown_kind, tracking_pace = self.supervisor.lesson(), schedule.tracking_pace * self.supervisor.confidence()
-        trained = learnt = 0
-        step = f32(0)
+        slicer, structure, meter, supervisor = self.slicer, self.structure, self.meter, self.supervisor
+        schedule, labels, spoilt = supervisor.schedule, self.intake.labels, self.intake.spoilt
+        trains_known, usual_kind = schedule.trains_known(), supervisor.lesson()
+        usual_pace = f32(0) if usual_kind == HOLD else schedule.tracking_pace * supervisor.confidence()
+        eventful = trains_known or self.intake.any_spoilt
+        trained, learnt, step = 0, 0, f32(0)
         structure.prepare(first, last)
         for symbol in range(first, last):
             guess = structure.guess(symbol, slicer)
-            kind, label, target, pace = unknown_kind, guess.label, guess.point, tracking_pace
-            truth, sent, spoilt = guess.point, self.intake.labels[symbol], self.intake.spoilt[symbol]
-            if sent != UNKNOWN:
-                truth = slicer.point(sent)
-                meter.score(guess.label, sent, trains_known)
-                if trains_known:
-                    kind, label, target, pace = TRAIN, sent, truth, training_pace
-                    trained, learnt = trained + 1, learnt + (not spoilt)
-            if spoilt or kind == HOLD:
-                kind, pace = HOLD, f32(0)
+            kind, known, target, pace = usual_kind, False, guess.point, usual_pace
+            if eventful:
+                if trains_known and labels[symbol] != UNKNOWN:
+                    kind, known, target, pace = TRAIN, True, slicer.point(labels[symbol]), schedule.training_pace
+                    trained, learnt = trained + 1, learnt + (not spoilt[symbol])
+                if spoilt[symbol]:
+                    kind, pace = HOLD, f32(0)
             structure.feedback.push(symbol, target)
-            step = structure.learn(symbol, slicer, guess, Lesson(kind, label, target, pace))
-
-            self.decisions[symbol] = guess.label
-            write(meter.softs, symbol * self.rails, self.rails, guess.soft)
-            write(meter.outputs, symbol * self.rails, self.rails, guess.output)
-            write(meter.truths, symbol * self.rails, self.rails, truth)
-        self.step_size = clipped(step, 1e30)
-        meter.symbols += last - first
-        self.position, self.coached = last, self.coached + trained
-        meter.bound()
+            step = structure.learn(symbol, slicer, guess, Lesson(kind, known, target, pace))
+            meter.note(symbol, guess)
+        meter.score(first, last, slicer, labels, trains_known)
+        self.position, self.coached, self.step_size = last, self.coached + trained, clipped(step, 1e30)
         if schedule.spend(trained, learnt):
-            self.supervisor.end_training(structure, self.intake)
+            supervisor.end_training(structure, self.intake)
 
     def plan(self, ready: int) -> int:
         """Set the stage for the next symbol, and return where the run of symbols that share its mode ends."""
@@ -107,7 +98,7 @@ class Engine(Part):
         structure = self.structure
         self.meter.take_in(STRIDE)
         self.supervisor.end_stride(structure, self.intake, self.meter.outputs, self.coached)
-        structure.end_stride(self.supervisor.schedule.learnt)
+        structure.end_stride(self.supervisor.schedule.learnt, self.supervisor.training_blur)
         self.supervisor.schedule.slow_down()
         structure.forward.shift()
         structure.feedback.shift()
@@ -137,7 +128,7 @@ class Engine(Part):
     def emit(self, first: int, at: int, decisions: Labels, soft: Floats, llrs: Floats) -> None:
         """Copy the symbols just decided to the results, from place `at` on."""
         count, rails = self.position - first, self.rails
-        copy(decisions, at, self.decisions, first, count)
+        copy(decisions, at, self.meter.decisions, first, count)
         copy(soft, at * rails, self.meter.softs, first * rails, count * rails)
         for offset in range(count if len(llrs) else 0):
             output = read(self.meter.outputs, (first + offset) * rails, rails)

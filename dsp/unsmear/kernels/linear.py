@@ -42,8 +42,7 @@ class Linear(Structure):
 
     def guess(self, symbol: int, slicer: Slicer) -> Guess:
         output = self.weigh(symbol)
-        label, point = slicer.decide(output)
-        return Guess(label, point, output, output)
+        return Guess(slicer.decide(output), output, output)
 
     def learn(self, symbol: int, slicer: Slicer, guess: Guess, lesson: Lesson) -> float:
         return self.follow_rule(symbol, guess.output, lesson.target - guess.output, lesson)
@@ -115,7 +114,7 @@ class Linear(Structure):
                     f32(0.5) if third < 0 else f32(0.25) * samples[window + third]
                 )
 
-    def end_stride(self, learnt: int) -> None:
+    def end_stride(self, learnt: int, training_blur: float) -> None:
         self.tidy(learnt)
 
     def tidy(self, learnt: int) -> None:

@@ -42,6 +42,7 @@ class Memory(Generic[Root]):
             np.ndarray(values.shape, values.dtype, block, offset)[...] = values
         self._slots = np.array(list(arrays), np.intp) // 8
         np.ndarray(part.size // 8, np.uint64, block)[self._slots] = np.array(list(arrays.values())) + block.ctypes.data
+        self.type = part
         self.root = cast(Root, _Handle(part, block))
 
     def _place(

@@ -1,10 +1,16 @@
 """The figures that users read. Nothing here feeds back into a decision."""
 
-from unsmear.kernels.compiling import f32
+import numpy as np
+
+from unsmear.constellation import UNKNOWN, Labels
+from unsmear.kernels.compiling import f32, unsigned
 from unsmear.kernels.lanes import LANES, Lanes, at_least, fma, load, store, total, where_less
 from unsmear.kernels.parts import Double, Floats, Part, Static
-from unsmear.kernels.rails import LANE_NUMBERS, STRIDE, clipped
+from unsmear.kernels.rails import LANE_NUMBERS, STRIDE, clipped, read, write
+from unsmear.kernels.slicer import Slicer
+from unsmear.kernels.structure import Guess
 
+_ONES = np.bitwise_count(np.arange(256)).astype(np.int64)
 _LARGEST_OUTPUT = 1e4
 _RECENT_SYMBOLS = 4096
 _LONGEST_MEMORY = 1024  # symbols
@@ -14,6 +20,7 @@ class Meter(Part):
     """Counts errors, and keeps running means whose memory starts short, so that convergence shows."""
 
     rails: Static[int]
+    decisions: Labels
     softs: Floats
     outputs: Floats
     """This stride's outputs before saturation."""
@@ -28,22 +35,32 @@ class Meter(Part):
     recent_errors: Double = 0.0
     recent_symbols: Double = 0.0
 
-    def score(self, decided: int, sent: int, trains: bool) -> None:
-        wrong = decided ^ sent
-        wrong -= (wrong >> 1) & 0x55
-        wrong = (wrong & 0x33) + ((wrong >> 2) & 0x33)
-        wrong = (wrong + (wrong >> 4)) & 0x0F  # the count of ones
-        keep = 1 - 1 / _RECENT_SYMBOLS
-        self.recent_errors = self.recent_errors * keep + (wrong + 1e-30)  # which keeps it from going subnormal
-        self.recent_symbols = self.recent_symbols * keep + 1
-        if not trains:
-            self.scored += 1
-            self.bit_errors += wrong
-            self.symbol_errors += wrong > 0
+    def note(self, symbol: int, guess: Guess) -> None:
+        write(self.softs, symbol * self.rails, self.rails, guess.soft)
+        write(self.outputs, symbol * self.rails, self.rails, guess.output)
+        write(self.truths, symbol * self.rails, self.rails, guess.point)
 
-    def bound(self) -> None:
-        """Keep this stride's outputs finite, whatever a step that is far too large has done to the weights."""
-        for at in range(0, STRIDE * self.rails, LANES):
+    def score(self, first: int, last: int, slicer: Slicer, sent: Labels, trained: bool) -> None:
+        """Label the symbols just noted, and compare them with those that are known."""
+        decisions, truths, rails, keep = self.decisions, self.truths, self.rails, 1 - 1 / _RECENT_SYMBOLS
+        recent_errors, recent_symbols = self.recent_errors, self.recent_symbols
+        known = bit_errors = symbol_errors = 0
+        for symbol in range(first, last):
+            decisions[symbol] = decided = slicer.label(read(truths, symbol * rails, rails))
+            if sent[symbol] != UNKNOWN:
+                write(truths, symbol * rails, rails, slicer.point(sent[symbol]))
+                wrong = _ONES[unsigned(decided ^ sent[symbol])]
+                known, bit_errors, symbol_errors = known + 1, bit_errors + wrong, symbol_errors + (wrong > 0)
+                recent_errors = recent_errors * keep + (wrong + 1e-30)  # which keeps it from going subnormal
+                recent_symbols = recent_symbols * keep + 1
+        self.recent_errors, self.recent_symbols = recent_errors, recent_symbols
+        self.symbols += last - first
+        if not trained:
+            self.scored += known
+            self.bit_errors += bit_errors
+            self.symbol_errors += symbol_errors
+        # Outputs stay finite, whatever a step that is far too large has done to the weights.
+        for at in range(0, STRIDE * rails, LANES):
             store(self.softs, at, clipped(load(self.softs, at), _LARGEST_OUTPUT))
             store(self.outputs, at, clipped(load(self.outputs, at), _LARGEST_OUTPUT))
 

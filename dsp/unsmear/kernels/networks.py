@@ -33,34 +33,24 @@ class Network(Linear):
     """The linear path's step for each unit of the rule's."""
     step: float
     """The rule's latest step."""
-    linear_errors: float = 0.0
-    linear_blur: float = 1.0
-    """The linear path's running squared error, which `linear_errors` sums over each stride."""
-    learnt: int = 0
     sharpness: float = 1.0
     softness: float = 1.0
     """The width of the margin, and the weight of the layer: both shrink where the linear path does well alone."""
     listening: bool = True
     """The layer learns. It waits while the linear path finds out which samples matter."""
-    linear_real: float = 0.0
-    linear_imaginary: float = 0.0
 
     def guess(self, symbol: int, slicer: Slicer) -> Guess:
-        linear = self.weigh(symbol)
-        self.linear_real, self.linear_imaginary = linear.real, linear.imag
-        bend = self.hidden.forward_pass(symbol, self.forward, self.feedback)
+        linear, bend = self.weigh(symbol), self.hidden.forward_pass(symbol, self.forward, self.feedback)
         real = fma(bend.real, self.softness, linear.real)
-        output = complex(real, fma(bend.imag, self.softness, linear.imag) if self.rails == 2 else f32(0))
-        label, point = slicer.decide(output)
-        return Guess(label, point, output, output)
+        soft = complex(real, fma(bend.imag, self.softness, linear.imag) if self.rails == 2 else f32(0))
+        return Guess(slicer.decide(soft), soft, linear)
 
     def learn(self, symbol: int, slicer: Slicer, guess: Guess, lesson: Lesson) -> float:
-        linear = complex(self.linear_real, self.linear_imaginary if self.rails == 2 else f32(0))
-        error, step = lesson.target - linear, self.step * lesson.pace
-        self.linear_errors += at_most(power(error, self.rails) * self.error_scale, 4)
+        linear, step = guess.output, self.step * lesson.pace
+        error = lesson.target - linear
         self.adapt(symbol, linear, error, lesson.kind, at_most(step, self.rule.base_step * f32(0.05)) * self.linear_step)
         # The rule runs late as well. Its chain of arithmetic is as long as the guess's, and would hold up the next.
-        output, target = self.defer(1, symbol, guess.output), self.defer(2, symbol, lesson.target)
+        output, target = self.defer(1, symbol, guess.soft), self.defer(2, symbol, lesson.target)
         pace = self.defer(3, symbol, complex(lesson.pace, f32(0))).real
         if pace > 0:
             self._backpropagate(symbol - self.lag, slicer, output, target, pace)
@@ -74,21 +64,13 @@ class Network(Linear):
             error = slicer.margin_error(output, target, self.sharpness) + scaled(target - output, _ANCHORING, self.rails)
             self.hidden.backward_pass(symbol, self.forward, self.feedback, scaled(error, self.step * pace, self.rails))
 
-    def end_stride(self, learnt: int) -> None:
+    def end_stride(self, learnt: int, training_blur: float) -> None:
         self.tidy(learnt)
-        training, self.learnt = learnt != self.learnt, learnt
-        share = at_least(f32(4 * STRIDE) / f32(learnt + 3 * STRIDE) if training else 0, 1 / 32)
-        self.linear_blur += at_most(share, 1) * (self.linear_errors / f32(STRIDE) - self.linear_blur)
-        self.linear_errors = 0.0
-        if training:
-            self.sharpness = at_most(at_least(_BLUR_AT_FULL_WEIGHT / self.linear_blur, 1), _SHARPEST)
-            self.softness = f32(1) / self.sharpness
+        self.sharpness = at_most(at_least(_BLUR_AT_FULL_WEIGHT / training_blur, 1), _SHARPEST)
+        self.softness = f32(1) / self.sharpness
         if not self.listening and not self.blind:
             self._focus()
             self.listening = not 0 < learnt < 4 * self.solver.count
-
-    def honest_blur(self, blur: float) -> float:
-        return self.linear_blur
 
     def _focus(self) -> None:
         """Centre the layer's view on the sample that the linear path weighs most."""
@@ -123,8 +105,7 @@ class PaperNetwork(Structure):
         real = sums.real + self.hidden.output_bias(0)
         imaginary = sums.imag + self.hidden.output_bias(1) if self.rails == 2 else f32(0)
         soft = complex(self._squash(real), self._squash(imaginary) if self.rails == 2 else f32(0))
-        label, point = slicer.decide(soft)
-        return Guess(label, point, soft, scaled(complex(real, imaginary), self.calibration, self.rails))
+        return Guess(slicer.decide(soft), soft, scaled(complex(real, imaginary), self.calibration, self.rails))
 
     def _squash(self, value: float) -> float:
         return f32(self.peak * half_tanh(value))

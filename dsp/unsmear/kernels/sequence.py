@@ -62,6 +62,7 @@ class Sequence(Linear):
     cells: int = 1
     """The table tells this many windows apart: the constellation's size to the power of the span."""
     window: int = 0
+    guessed: int = 0
     miss_real: float = 0.0
     miss_imaginary: float = 0.0
     stale: bool = True
@@ -73,15 +74,16 @@ class Sequence(Linear):
     def guess(self, symbol: int, slicer: Slicer) -> Guess:
         label = self.viterbi.extend(self._filter(symbol + self.latency))
         point, window = slicer.point(label), self._followed_by(label)
+        self.guessed = label
         self.feedback.push(symbol, point)
         miss = self.weigh(symbol)
         self.miss_real, self.miss_imaginary = miss.real, miss.imag
         offset = self.offsets[self._branches() + window] if self.rails == 2 else f32(0)
         output = point + miss - complex(self.offsets[window], offset)
-        return Guess(label, point, output, output)
+        return Guess(point, output, output)
 
     def learn(self, symbol: int, slicer: Slicer, guess: Guess, lesson: Lesson) -> float:
-        self.window = self._followed_by(lesson.label)
+        self.window = self._followed_by(slicer.label(lesson.target) if lesson.known else self.guessed)
         miss = complex(self.miss_real, self.miss_imaginary if self.rails == 2 else f32(0))
         if lesson.kind == TRAIN:
             miss = self.weigh(symbol)
@@ -123,7 +125,7 @@ class Sequence(Linear):
         for symbol in range(self.latency):
             self.viterbi.extend(self._filter(symbol))
 
-    def end_stride(self, learnt: int) -> None:
+    def end_stride(self, learnt: int, training_blur: float) -> None:
         self.tidy(learnt)
         self.record.complete |= self.record.open and self.record.count >= self.record.capacity >= FEWEST_RECORDED
         self.strides = (self.strides + 1) & 7

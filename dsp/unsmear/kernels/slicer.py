@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.kernels.compiling import f32
-from unsmear.kernels.lanes import at_least, at_most, floor, fma, where_less
+from unsmear.kernels.lanes import at_least, at_most, floor, fma
 from unsmear.kernels.parts import Floats, Part, Static
 from unsmear.kernels.rails import clipped, read
 
@@ -34,14 +34,15 @@ class Slicer(Part):
     def point(self, label: int) -> complex:
         return read(self.points, 2 * (label & (MOST_LABELS - 1)), self.rails)
 
-    def decide(self, output: complex) -> tuple[int, complex]:
-        """The label and the point nearest to `output`."""
-        real, imaginary = self._slice(output.real), f32(0)
-        place = fma(real, self.ranks_per_unit, self.middle_rank)
+    def decide(self, output: complex) -> complex:
+        """The point nearest to `output`."""
+        return complex(self._slice(output.real), self._slice(output.imag) if self.rails == 2 else f32(0))
+
+    def label(self, point: complex) -> int:
+        place = fma(point.real, self.ranks_per_unit, self.middle_rank)
         if self.rails == 2:
-            imaginary = self._slice(output.imag)
-            place = fma(floor(place), self.levels, fma(imaginary, self.ranks_per_unit, self.middle_rank))
-        return self.labels[int(place)], complex(real, imaginary)
+            place = fma(floor(place), self.levels, fma(point.imag, self.ranks_per_unit, self.middle_rank))
+        return int(self.labels[int(place)])
 
     def _slice(self, value: float) -> float:
         if self.binary:
@@ -68,12 +69,14 @@ class Slicer(Part):
 class CircleSlicer(Slicer):
     """8-PSK, whose `labels` are in order of angle."""
 
-    def decide(self, output: complex) -> tuple[int, complex]:
-        real, imaginary, slope = abs(output.real), abs(output.imag), f32(2**0.5 - 1)
+    def decide(self, output: complex) -> complex:
+        return self.point(self.label(output))
+
+    def label(self, point: complex) -> int:
+        real, imaginary, slope = abs(point.real), abs(point.imag), f32(2**0.5 - 1)
         eighths = int(imaginary > slope * real) + int(slope * imaginary > real)
-        eighths = 4 - eighths if output.real < 0 else eighths
-        label = self.labels[(-eighths if output.imag < 0 else eighths) & 7]
-        return label, self.point(label)
+        eighths += int(point.real < 0) * (4 - 2 * eighths)
+        return int(self.labels[eighths * (1 - 2 * int(point.imag < 0)) & 7])
 
     def margin_error(self, output: complex, target: complex, sharpness: float) -> complex:
         """The plain error: these cells have no rails to take one at a time."""

@@ -20,18 +20,18 @@ RINGS = 4
 class Guess(NamedTuple):
     """A structure's answer for one symbol."""
 
-    label: int
     point: complex
     soft: complex
     output: complex
-    """`soft` before any saturation, on the constellation's scale."""
+    """What the structure has before anything that can saturate, on the constellation's scale."""
 
 
 class Lesson(NamedTuple):
     """What a structure is told after its guess."""
 
     kind: int
-    label: int
+    known: bool
+    """The target is the sent symbol, not the guess."""
     target: complex
     pace: float
     """The share of the rule's step to take."""
@@ -73,8 +73,8 @@ class Structure(Part):
     def prepare(self, first: int, last: int) -> None:
         """Do ahead whatever these symbols need that depends on no decision."""
 
-    def end_stride(self, learnt: int) -> None:
-        """Housekeeping. `learnt` known symbols have trained since the last restart."""
+    def end_stride(self, learnt: int, training_blur: float) -> None:
+        """Housekeeping. `learnt` known symbols have trained since the last restart, and left that blur."""
 
     def restart(self, blind: bool) -> None:
         """Start to acquire the channel anew."""
@@ -84,10 +84,6 @@ class Structure(Part):
 
     def end_training(self) -> None:
         """Called when the last training symbol has trained."""
-
-    def honest_blur(self, blur: float) -> float:
-        """The lock detector's `blur`, or a figure that is harder to flatter by learning one's own mistakes."""
-        return blur
 
     def wants_design(self) -> bool:
         """Whether the loop should return to Python, for work on the training symbols as a whole."""

@@ -49,6 +49,8 @@ class Supervisor(Part):
     strides: int = 0
     coached: int = 0
     """Training symbols in this review."""
+    training_blur: float = 1.0
+    """The blur when training was last reviewed."""
     clearest: float = 0.0
     """The least that the usual blur has been since training."""
 
@@ -99,7 +101,7 @@ class Supervisor(Part):
         if self.active:
             self.trust(structure, intake)
             converged = self.cautious and self.schedule.learnt > self.settling
-            self.clearest = structure.honest_blur(self.lock.usual) if converged else f32(0)
+            self.clearest = at_most(self.lock.usual, self.lock.blur) if converged else f32(0)
 
     @outline
     def trust(self, structure: Structure, intake: Intake) -> None:
@@ -145,12 +147,13 @@ class Supervisor(Part):
     def _review(self, structure: Structure, intake: Intake) -> None:
         lock, coached = self.lock, 2 * self.coached > REVIEW * STRIDE
         was_locked, usual = lock.locked, lock.usual
-        lock.review(structure.feedback, coached)
+        lock.review(structure.feedback, coached, self.clearest)
         if not self.active:
             return
         intake.level.review()
         self.waited += 1
         if coached:
+            self.training_blur = at_most(lock.blur, f32(0.5) * (lock.blur + lock.latest))
             changed = lock.blur > f32(4) * usual + f32(0.05) or lock.latest > _HOPELESS_BLUR
             if changed and self.schedule.learnt > self.settling:
                 self._restart(structure, blind=False)
@@ -174,7 +177,7 @@ class Supervisor(Part):
 
     def _keep(self, structure: Structure, intake: Intake, was_locked: bool) -> None:
         """Locked: renew the snapshots."""
-        self.clearest = at_most(self.clearest, structure.honest_blur(self.lock.usual))
+        self.clearest = at_most(self.clearest, self.lock.usual)
         # A trial can settle on another of the constellation's symmetries.
         self.ambiguous |= self.trial > 0 and intake.channels == 2
         self.trial = 0
