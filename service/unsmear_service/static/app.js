@@ -17,6 +17,8 @@ import { askForToken, currentToken } from "./token.js";
 const DEMO = "demo";
 const LIST_EVERY_MS = 4000;
 const RETRY_MS = 1000;
+/** A session that takes longer than this to open is being compiled. */
+const SLOW_MS = 1500;
 const FRAME_MS = 45;
 
 const client = new Client(new URL(".", location.href));
@@ -43,11 +45,13 @@ async function watch() {
   if (document.hidden) return;
   client.token = currentToken();
   const named = idsInAddress().slice(0, TRACES);
+  const slow = setTimeout(() => write("connection", "Compiling the equalizer…", "warn"), SLOW_MS);
   try {
     schemas ??= await readSchemas();
     const sessions = await Promise.all(
       (named.length ? named : [DEMO]).map((id) => (id === DEMO ? client.demo() : client.session(id))),
     );
+    clearTimeout(slow);
     if (signal.aborted) return;
     if (String(sessions.map(({ id }) => id)) !== String(feeds.map(({ session }) => session.id))) showSpan("run");
     feeds = sessions.map((session) => new Feed(session, redraw));
@@ -56,6 +60,7 @@ async function watch() {
     list();
     await Promise.all(feeds.map((feed) => feed.follow(signal)));
   } catch (error) {
+    clearTimeout(slow);
     if (!signal.aborted) recover(error, named, signal);
   }
 }

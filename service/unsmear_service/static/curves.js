@@ -12,6 +12,7 @@ import { colour, TRACES } from "./theme.js";
  * @typedef {object} Quantity
  * @property {string} id
  * @property {(point: Point) => number} value its height on the plot
+ * @property {(point: Point) => boolean} [shows]
  * @property {(point: Point) => string} text
  * @property {(low: number, high: number, chosen: Feed) => [number, number]} range
  * @property {(height: number) => string} tick
@@ -21,6 +22,8 @@ import { colour, TRACES } from "./theme.js";
 
 /** Error rates below ten to this power, and zero, are drawn at it. */
 const BER_FLOOR = -7;
+/** No error in fewer symbols than this is luck, and is left off the curve. */
+const FEWEST_FOR_ZERO = 100;
 const decades = (/** @type {number} */ rate) => Math.max(BER_FLOOR, Math.log10(rate));
 
 /** @type {Quantity[]} */
@@ -36,13 +39,16 @@ const QUANTITIES = [
   {
     id: "ber-curve",
     value: (point) => decades(point.recent_ber ?? point.estimated_ber),
+    shows: (point) => point.recent_ber !== 0 || point.symbols >= FEWEST_FOR_ZERO,
     text: (point) =>
       errorRate(point.recent_ber ?? point.estimated_ber) + (point.recent_ber === null ? " estimated" : ""),
     range: (low, _, { optimum }) => [Math.floor(Math.min(-3, low, decades(optimum ?? 1))) - 0.2, 0],
     tick: (height) => (height === BER_FLOOR ? "≤" : "") + errorRate(Number(`1e${height}`), 0),
     pitches: [1, 2],
     yardstick: ({ optimum }) =>
-      optimum === null ? null : { height: decades(optimum), label: `optimum ${errorRate(optimum)}` },
+      optimum === null
+        ? null
+        : { height: decades(optimum), label: `optimum ${errorRate(optimum)}${optimum < 10 ** BER_FLOOR ? " ↓" : ""}` },
   },
   {
     id: "step-curve",
@@ -137,7 +143,7 @@ class Curve {
   draw(feeds, chosen, span) {
     this.#view = { feeds, chosen, span };
     const tables = Array.from({ length: TRACES }, (_, trace) => {
-      const points = within(feeds[trace]?.points ?? [], span);
+      const points = within(feeds[trace]?.points ?? [], span).filter(this.#quantity.shows ?? Boolean);
       return /** @type {[number[], number[]]} */ ([
         points.map((point) => span.place(point.symbols)),
         points.map(this.#quantity.value),

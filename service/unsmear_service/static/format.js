@@ -26,6 +26,16 @@ export const toDecibels = (power) => 10 * Math.log10(Math.max(power, 1e-12));
 export const decibels = (level) => `${minus(level.toFixed(1))} dB`;
 
 /**
+ * The least number, of these steps times a power of ten, that is no less than the value.
+ * @param {number} value
+ * @param {number[]} steps from 1 to 10
+ */
+export function roundUp(value, steps) {
+  const decade = 10 ** Math.floor(Math.log10(value));
+  return decade * (steps.find((step) => step * decade >= value) ?? 10);
+}
+
+/**
  * An error rate.
  * @param {number | null | undefined} rate
  * @param {number} [digits]

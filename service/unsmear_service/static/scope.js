@@ -1,6 +1,6 @@
 /** A scope for samples or symbols: a constellation if they are complex, else levels over time beside their histogram. */
 
-import { figure } from "./format.js";
+import { figure, roundUp } from "./format.js";
 import { surface } from "./page.js";
 import { colour } from "./theme.js";
 
@@ -10,7 +10,8 @@ import { colour } from "./theme.js";
 const AXIS_WIDTH = 34;
 const HISTOGRAM_SHARE = 0.2;
 const BINS = 64;
-const ROUND = [1, 1.5, 2, 3, 4, 6, 8, 10];
+const REACHES = [1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10];
+const GRID_UNITS = [1, 2, 5, 10];
 
 export class Scope {
   #canvas;
@@ -59,9 +60,8 @@ export class Scope {
   #fit(/** @type {Dot[]} */ dots) {
     const sizes = Float32Array.from(dots, (dot) => Math.max(Math.abs(dot.re), Math.abs(dot.im))).sort();
     const peak = 1.1 * (sizes[Math.floor(0.99 * sizes.length)] || 1); // a stray spike does not set the range
-    if (peak <= this.#reach && peak > 0.55 * this.#reach) return;
-    const decade = 10 ** Math.floor(Math.log10(peak));
-    this.#reach = decade * (ROUND.find((step) => step * decade >= peak) ?? 10);
+    if (peak <= this.#reach && peak > 0.65 * this.#reach) return;
+    this.#reach = roundUp(peak, REACHES);
   }
 
   /** Where a value lies in the range, from 0 to 1. */
@@ -77,7 +77,7 @@ export class Scope {
   #drawGraticule(pen, box, complex) {
     pen.textAlign = "right";
     pen.textBaseline = "middle";
-    const unit = this.#reach < 1.6 && this.#reach > 1 ? 0.5 : this.#reach / 2;
+    const unit = roundUp(this.#reach / 3, GRID_UNITS);
     for (let value = -unit * Math.floor(this.#reach / unit); value <= 1.001 * this.#reach; value += unit) {
       const centre = Math.abs(value) < unit / 2;
       const y = Math.round(box.top + box.height * (1 - this.#share(value)));

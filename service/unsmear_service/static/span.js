@@ -3,7 +3,7 @@
  * logarithmic either side of an origin: the start of the run, or its last change. The recent span is linear.
  */
 
-import { short } from "./format.js";
+import { roundUp, short } from "./format.js";
 
 /**
  * @typedef {object} Span
@@ -46,8 +46,7 @@ export function around(origin, now) {
  */
 export function recent(first, now) {
   const length = Math.max(now - first, SHORTEST);
-  const decade = 10 ** Math.floor(Math.log10(length / 6));
-  const pitch = decade * ([1, 2, 5].find((step) => step * decade >= length / 6) ?? 10);
+  const pitch = roundUp(length / 6, [1, 2, 5, 10]);
   const ticks = [];
   for (let ago = 0; ago <= now - first; ago += pitch) {
     ticks.unshift({ symbol: now - ago, label: ago ? short(-ago) : "now" });

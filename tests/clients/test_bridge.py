@@ -1,0 +1,81 @@
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import zmq
+
+from programs import bridge, run_flowgraph
+from servers import UNSMEAR
+from unsmear import Equalizer, Link
+from unsmear.recording.references import Pattern
+
+
+@contextmanager
+def flowgraph_ends(bridged):
+    """The two sockets that GNU Radio's blocks would open."""
+    with zmq.Context() as context, context.socket(zmq.PUSH) as push, context.socket(zmq.PULL) as pull:
+        push.linger, push.sndtimeo, pull.rcvtimeo = 0, 30_000, 30_000
+        push.bind(bridged.source)
+        pull.connect(bridged.sink)
+        yield push, pull
+
+
+def receive(pull, size):
+    data = b""
+    while len(data) < size:
+        data += pull.recv()
+    return data
+
+
+def test_gnu_radio_gets_the_decisions_of_a_run_in_python(server, tmp_path):
+    with bridge(server, "--datatype", "rf32", "--reference", "prbs23") as bridged:
+        samples, decisions, _ = run_flowgraph(bridged, tmp_path, 2_000_000)
+    sent = Pattern.of_prbs("prbs23", "bpsk").labels[: len(samples)]
+    np.testing.assert_array_equal(decisions, Equalizer().process(samples, sent).decisions[:2_000_000])
+    assert np.mean(decisions != sent[:2_000_000]) < 2e-3
+
+
+def test_messages_of_any_length_a_preamble_and_the_flush_on_stopping(server, client, tmp_path):
+    samples, labels = Link(snr_db=14).generate(20_000)
+    samples = np.round(3000 * samples).astype(np.int16)
+    np.save(tmp_path / "preamble.npy", labels[:1500])
+    equalizer = Equalizer(training_symbols=1000)
+    body, tail = equalizer.process(samples, labels[:1500]).soft.tobytes(), equalizer.flush().soft.tobytes()
+    before = len(client.sessions())
+
+    options = "--datatype", "ri16", "--output", "soft", "--training-symbols", 1000
+    with (
+        bridge(server, *options, "--reference", tmp_path / "preamble.npy") as bridged,
+        flowgraph_ends(bridged) as (push, pull),
+    ):
+        for message in np.split(samples, [0, 1, 2, 700, 1499, 1501, 9000]):
+            push.send(message.tobytes())
+        assert receive(pull, len(body)) == body
+        bridged.send_signal(signal.SIGINT)
+        assert receive(pull, len(tail)) == tail
+        assert bridged.wait(30) == 0
+        assert f"20,000 symbols, {equalizer.metrics.bit_errors} errors in 500 bits" in bridged.stdout.read()
+    assert len(client.sessions()) == before
+
+
+def test_a_message_of_the_wrong_type_is_named_and_a_given_session_is_kept(server, client):
+    session = client.create()
+    with bridge(server, "--datatype", "rf32", "--session", session.id) as bridged, flowgraph_ends(bridged) as (push, _):
+        push.send(bytes(6))
+        assert bridged.wait(30) == 1
+        assert "Error: a message of 6 bytes is no whole number of float32 samples" in bridged.stdout.read()
+    assert session.refresh().samples == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(["--session", "any", "--taps", "5"], "either --session or"), (["--source", "nonsense"], "nonsense")],
+)
+def test_bad_options_get_one_line(server, options, cause):
+    command = [UNSMEAR, "bridge", "--url", server.url, "--datatype", "rf32", *options]
+    done = subprocess.run(command, env=server.variables, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1
+    assert cause in done.stderr
+    assert len(done.stderr.splitlines()) == 1
