@@ -72,9 +72,8 @@ def run_flowgraph(bridged, folder, symbols):
     python = Path(need("grcc")).read_text().splitlines()[0].removeprefix("#!").split()  # the one that has GNU Radio
     command = [*python, "-u", "bridge_example.py", "--symbols", str(symbols), "--rate", "1e10"]
     command += ["--samples-address", bridged.source, "--decisions-address", bridged.sink]
-    variables = os.environ | {"GR_CONF_CONTROLPORT_ON": "False"}  # Debian's default listens beyond loopback
     samples, decisions = Path(folder, "samples.rf32"), Path(folder, "decisions.ru8")
-    with subprocess.Popen(command, cwd=folder, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as graph:
+    with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as graph:
         try:
             assert graph.stdout.read(11) == b"Press Enter"
             started = time.perf_counter()

@@ -139,6 +139,7 @@ def test_creating_a_race_and_deleting_and_that_text_stays_text(page, server, cli
     expect(page.locator("#race")).to_be_hidden()
     expect(page.locator("#sessions li")).to_have_count(2)
 
+    page.foreseen.append("404")
     client.sessions()[1].delete()  # by somebody else
     expect(page.locator("#problem")).to_contain_text("demo instead")
     expect(page.locator("#title")).to_contain_text("Demo")

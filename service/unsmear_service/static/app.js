@@ -24,7 +24,7 @@ const FRAME_MS = 45;
 const client = new Client(new URL(".", location.href));
 const display = new Display();
 const controls = new Controls({
-  sessions: () => feeds.map((feed) => feed.session),
+  feeds: () => feeds,
   chosen: () => chosen.session,
   attempt,
 });

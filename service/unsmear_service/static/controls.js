@@ -5,6 +5,7 @@ import { element, find, write } from "./page.js";
 
 /** @import { Session } from "./client/unsmear.js" */
 /** @import { LinkSettings, SessionInfo, SessionPatch } from "./client/wire.d.ts" */
+/** @import { Feed } from "./feed.js" */
 
 const RATES = [100, 500, 2000, 20_000, 200_000, 2_000_000];
 const [OWN_TAPS, UNLIMITED] = ["taps", "unlimited"];
@@ -24,14 +25,14 @@ export class Controls {
 
   /**
    * @param {object} host
-   * @param {() => Session[]} host.sessions
+   * @param {() => Feed[]} host.feeds
    * @param {() => Session} host.chosen
    * @param {(action: () => Promise<unknown>) => Promise<void>} host.attempt runs an action and reports its failure
    */
   constructor(host) {
     this.#host = host;
     this.#pause.onclick = () => this.#update({ running: !this.#shown?.running }, "");
-    find("reset", HTMLButtonElement).onclick = () => this.#onAll((session) => session.reset(), "run");
+    find("reset", HTMLButtonElement).onclick = () => this.#onAll((feed) => feed.session.reset(), "run");
     for (const radio of this.#modes) {
       radio.onchange = () => this.#update({ mode: /** @type {SessionInfo["mode"]} */ (radio.value) }, "change");
     }
@@ -93,20 +94,20 @@ export class Controls {
    * @param {string} span
    */
   #update(changes, span) {
-    this.#onAll((session) => session.update(changes), span);
+    this.#onAll((feed) => feed.update(changes), span);
   }
 
   /**
    * Act after any earlier action, so that quick key presses arrive in order.
-   * @param {(session: Session) => Promise<unknown>} action
+   * @param {(feed: Feed) => Promise<unknown>} action
    * @param {string} span the span of the curves that shows its effect
    */
   #onAll(action, span) {
-    const sessions = this.#host.sessions();
+    const feeds = this.#host.feeds();
     this.#waiting++;
     this.#queue = this.#queue.then(async () => {
       await this.#host.attempt(async () => {
-        await Promise.all(sessions.map(action));
+        await Promise.all(feeds.map(action));
         showSpan(span);
       });
       this.#waiting--;

@@ -78,7 +78,7 @@ export function askForSessions(client, schemas, created) {
   form.onsubmit = async (event) => {
     event.preventDefault();
     const requests = [...entrants].map(({ values: { name, ...equalizer } }) => ({
-      name: name ?? [equalizer.preset ?? equalizer.structure ?? "mlp", equalizer.rule].join(" ").trim(),
+      name: name ?? (entrants.size > 1 ? Object.values(equalizer).join(" ").slice(0, 60) || "default" : ""),
       equalizer: { ...equalizer, ...shared.values },
       ...(simulated() && { link: link.values, running: false, while_watched: true }),
     }));

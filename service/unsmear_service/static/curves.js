@@ -205,8 +205,8 @@ class Curve {
       pen.fillStyle = pen.strokeStyle = colour(alarm ? "bad" : "muted");
       dash(pen, [2, 3], x, top, x, bottom);
       const width = pen.measureText(label).width;
-      const start = Math.min(x - width / 2, free - width);
-      if (!this.#labelled || start + width < x - 4) continue;
+      const start = Math.min(Math.max(x - width / 2, left), free - width);
+      if (!this.#labelled || start < left || start + width < x - 4) continue;
       pen.fillText(label, start, top - 3);
       free = start - 8;
     }

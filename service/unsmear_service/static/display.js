@@ -12,6 +12,8 @@ import { colour } from "./theme.js";
 
 /** The running MSE that counts as converged, as in the AECBP paper. */
 const CONVERGED_MSE = 0.1;
+/** An equalizer can be locked to its own decisions and yet be inverted or shifted, which only the BER shows. */
+const HOPELESS_BER = 0.35;
 
 export class Display {
   #curves = new Curves();
@@ -45,7 +47,10 @@ export class Display {
     const { received, symbols, complex } = chosen;
     this.#received.draw(received, complex.received, colour("received"));
     this.#equalized.draw(symbols, complex.symbols, colour(`trace-${feeds.indexOf(chosen)}`));
-    write("received-note", received.length ? `latest ${plural(received.length, "sample")}` : "no samples yet");
+    write(
+      "received-note",
+      received.length ? `latest ${plural(received.length, "sample")}` : `none yet on ${chosen.info.id}`,
+    );
     write("equalized-note", errorsAmong(symbols));
     write("decisions-note", errorsAmong(drawDecisions(find("decisions", HTMLCanvasElement), symbols)));
 
@@ -76,7 +81,9 @@ function writeReadouts({ info, metrics, optimum, rate, marks }) {
     metrics.locked ? "Locked" : "No lock",
     metrics.locked ? "good" : marks.some((mark) => mark.alarm) ? "bad" : "warn",
   );
-  write("lock-note", metrics.phase_ambiguous ? "phase is ambiguous" : `slicer SNR ${decibels(metrics.snr_db)}`);
+  if (metrics.mode !== "training" && (metrics.recent_ber ?? 0) > HOPELESS_BER)
+    write("lock-note", "needs training", "bad");
+  else write("lock-note", metrics.phase_ambiguous ? "phase ambiguous" : `slicer SNR ${decibels(metrics.snr_db)}`);
   write("recent-ber", errorRate(metrics.recent_ber));
   write(
     "recent-ber-note",

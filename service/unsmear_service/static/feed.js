@@ -3,7 +3,7 @@
 import { decibels, MODES } from "./format.js";
 
 /** @import { Session } from "./client/unsmear.js" */
-/** @import { Event, LinkSettings, Numbers, Point, SessionInfo, Update } from "./client/wire.d.ts" */
+/** @import { Event, LinkSettings, Numbers, Point, SessionInfo, SessionPatch, Update } from "./client/wire.d.ts" */
 /** @import { Dot } from "./scope.js" */
 
 /** @typedef {Dot & { decision: number, sent: number | null }} Decided */
@@ -38,6 +38,8 @@ export class Feed {
 
   /** @type {{ time: number, symbols: number }[]} */
   #progress = [];
+  /** @type {SessionInfo | null} */
+  #confirmed = null;
   #nextSymbol = 0;
   #changed;
 
@@ -81,11 +83,19 @@ export class Feed {
     }
   }
 
+  /** @param {SessionPatch} changes */
+  async update(changes) {
+    this.#confirmed = await this.session.update(changes);
+  }
+
   /** @param {SessionInfo} info */
   #takeSettings(info) {
     const change = linkChange(this.info.link, info.link);
     if (change) {
-      this.linkSince = info.metrics.symbols;
+      // A viewer hears of a change a little late. The reply to this page's own change has the very symbol.
+      const exact = this.#confirmed && !linkChange(this.#confirmed.link, info.link) ? this.#confirmed : info;
+      this.linkSince = exact.metrics.symbols;
+      this.#confirmed = null;
       this.#mark([{ symbol: this.linkSince, label: change, alarm: false }]);
     }
     this.info = info;

@@ -60,10 +60,13 @@ export class Fields {
     } else {
       Object.assign(input, { placeholder: fallback, type: numeric ? "number" : "text", step: "any" });
     }
+    const suggestions = element("datalist", { id: `${key}-names` }, ...choices(schema).map((name) => new Option(name)));
+    const suggested = !named.length && suggestions.children.length > 0;
+    if (suggested) input.setAttribute("list", suggestions.id);
     this.#readers.set(key, () => {
       if (input.value === "") return "";
       return numeric ? Number(input.value) : types.includes("boolean") ? input.value === "true" : input.value;
     });
-    return element("label", { title: schema.description ?? "" }, key, input);
+    return element("label", { title: schema.description ?? "" }, key, input, suggested ? suggestions : "");
   }
 }

@@ -60,7 +60,7 @@ export class Scope {
   #fit(/** @type {Dot[]} */ dots) {
     const sizes = Float32Array.from(dots, (dot) => Math.max(Math.abs(dot.re), Math.abs(dot.im))).sort();
     const peak = 1.1 * (sizes[Math.floor(0.99 * sizes.length)] || 1); // a stray spike does not set the range
-    if (peak <= this.#reach && peak > 0.65 * this.#reach) return;
+    if (peak <= this.#reach && peak > 0.72 * this.#reach) return;
     this.#reach = roundUp(peak, REACHES);
   }
 
