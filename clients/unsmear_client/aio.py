@@ -112,7 +112,7 @@ class AsyncSession:
             async for chunk in _with_pauses(chunks):
                 while chunk is None and stream.in_flight:
                     yield await stream.receive()
-                for piece in () if chunk is None else pieces(chunk, self.info.equalizer.samples_per_symbol):
+                for piece in () if chunk is None else pieces(chunk, self.info.equalizer):
                     await stream.send(*piece)
                     while stream.in_flight >= in_flight:
                         yield await stream.receive()

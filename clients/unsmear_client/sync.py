@@ -129,7 +129,7 @@ class Session:
             for chunk in each_chunk(chunks):
                 # A source that keeps us waiting is live: answers must not be held back until its next chunk.
                 window = 1 if time.monotonic() > asked_at + _LIVE_SECONDS else in_flight
-                for samples, reference in pieces(chunk, self.info.equalizer.samples_per_symbol):
+                for samples, reference in pieces(chunk, self.info.equalizer):
                     stream.send(samples, reference)
                     while stream.in_flight >= window:
                         yield stream.receive()

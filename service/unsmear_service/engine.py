@@ -38,12 +38,16 @@ def first_record(new: NewSession) -> Record:
 
 def check_fit(settings: EqualizerSettings, link: LinkSettings) -> None:
     """Refuse an equalizer that cannot take this link's samples."""
-    if settings.samples_per_symbol != 1 or settings.sample_rate is not None:
-        raise UnsmearError("a simulated link gives one sample a symbol: leave out samples_per_symbol and sample_rate")
+    if settings.samples_per_symbol != 1 or _has_front_end(settings):
+        raise UnsmearError("a simulated link gives one sample a symbol: leave out samples_per_symbol and the rates")
     if settings.modulation != link.modulation:
         raise UnsmearError(f"the equalizer is for {settings.modulation}, but the link sends {link.modulation}")
     if settings.complex_samples is False and link.is_complex:
         raise UnsmearError("the equalizer is for real samples, but the link's are complex")
+
+
+def _has_front_end(settings: EqualizerSettings) -> bool:
+    return settings.symbol_rate is not None or settings.carrier_frequency is not None
 
 
 class Output(NamedTuple):
@@ -160,7 +164,7 @@ class Engine:
 
     def _process(self, samples: NDArray[Any], reference: NDArray[Any] | None) -> Block:
         settings = self.equalizer.settings
-        if settings.sample_rate is not None:  # with a front end, nobody knows beforehand where a symbol starts
+        if _has_front_end(settings):  # nobody knows beforehand where a symbol starts
             block = self._noted(self.equalizer.process(samples, reference))
             self.recent.add(samples, None, 0, block)
         else:

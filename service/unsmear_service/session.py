@@ -87,7 +87,14 @@ class Session:
         async with self.turn:
             if self.owner is not owner:
                 raise owner.dismissal or moved()
-            count = 0 if samples is None else len(samples)
+            settings, count = self.engine.equalizer.settings, 0 if samples is None else len(samples)
+            if (
+                not self.engine.has_run
+                and settings.complex_samples is None
+                and samples is not None
+                and samples.dtype.kind == "c"
+            ):
+                await self.host.workers.compile(settings.replace(complex_samples=True))
             return await self.compute(lambda: self.engine.push(samples, reference), count)
 
     async def compute(self, step: Callable[[], Output], samples: int) -> Output:

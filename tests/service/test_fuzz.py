@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from servers import Server
 from streaming import signal
 from unsmear import Equalizer, UnsmearError, saving
 from unsmear_client.protocol.frames import Push, decode_block, encode_push
@@ -16,25 +17,33 @@ from unsmear_client.protocol.frames import Push, decode_block, encode_push
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1))
 
 
-def test_schemathesis_finds_no_server_error(server, client, tmp_path):
-    """The ordinary run leaves out the equalizer's settings, since each new kind would be compiled."""
-    document = server.http.get("/openapi.json").json()
-    if ROUNDS == 1:
-        schemas = document["components"]["schemas"]
-        del schemas["NewSession"]["properties"]["equalizer"]
-        real = {name: schemas["LinkSettings"]["properties"][name] for name in ("snr_db", "seed", "distortion")}
-        schemas["NewSession"]["properties"]["link"] = schemas["LinkSettings"] | {"properties": real}
-    session = client.create(link={}, running=False)
-    for path, methods in document["paths"].items():
-        for method, operation in methods.items():
-            if "{session_id}" in path and method != "delete":
-                operation["parameters"][0]["schema"]["enum"] = [session.id]
-    (tmp_path / "openapi.json").write_text(json.dumps(document))
-    command = [Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", server.url]
-    command += ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "1", "--request-timeout", "120"]
-    command += ["--max-examples", str(10 * ROUNDS), "--phases", "fuzzing" if ROUNDS == 1 else "coverage,fuzzing"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"NO_PROXY": "*"})
-    assert result.returncode == 0, result.stdout
+# Each new kind of equalizer would take seconds to compile, so this server builds equalizers and never runs them.
+WITHOUT_KERNELS = """
+import asyncio, unsmear_cli.main, unsmear_service.node, unsmear_service.workers
+unsmear_service.workers.Workers.compile = lambda *_, **__: asyncio.sleep(0)
+unsmear_service.node.run_link = lambda _: asyncio.Event().wait()
+unsmear_cli.main.app()
+"""
+
+
+def test_schemathesis_finds_no_server_error(tmp_path):
+    server = Server(tmp_path)
+    server.command[:1] = [sys.executable, "-c", WITHOUT_KERNELS]
+    with server:
+        document = server.http.get("/openapi.json").json()
+        session = server.http.post("/v1/sessions", json={"link": {}}).json()
+        for path, methods in document["paths"].items():
+            for method, operation in methods.items():
+                if "{session_id}" in path and method != "delete":  # or nearly every request would get 404
+                    operation["parameters"][0]["schema"]["enum"] = [session["id"]]
+        (tmp_path / "openapi.json").write_text(json.dumps(document))
+        command = [Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", server.url]
+        command += ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "1"]
+        command += ["--max-examples", str(10 * ROUNDS), "--phases", "fuzzing" if ROUNDS == 1 else "coverage,fuzzing"]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, env=os.environ | {"NO_PROXY": "*"})
+    print(result.stdout.decode())
+    assert result.returncode == 0
+    assert "Traceback" not in server.log.read_text()
 
 
 def test_damaged_frames_get_a_block_or_an_error(server, client):

@@ -1,5 +1,6 @@
 """A caller's samples and references, as arrays that a frame can carry."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from unsmear.constellation import UNKNOWN
 from unsmear.errors import UnsmearError
+from unsmear.settings import EqualizerSettings
 from unsmear_client.protocol.frames import NUMBER_TYPES
 
 Chunk = ArrayLike | tuple[ArrayLike, ArrayLike | None]
@@ -16,6 +18,7 @@ Chunk = ArrayLike | tuple[ArrayLike, ArrayLike | None]
 Arrays = tuple[NDArray[Any], NDArray[Any] | None]
 
 _MAX_PIECE = 2**18  # samples: within the limit on a message, whatever their type
+_CLOCK_MARGIN = 2**13  # symbols: a recovered clock may run fast, and a reference must not come late
 _CARRIED = frozenset(NUMBER_TYPES.values())
 
 
@@ -29,18 +32,24 @@ def each_chunk(chunks: Iterable[Chunk]) -> Iterable[Chunk]:
     return [chunks] if isinstance(chunks, np.ndarray) and chunks.ndim == 1 else chunks
 
 
-def pieces(chunk: Chunk, samples_per_symbol: int) -> Iterator[Arrays]:
+def pieces(chunk: Chunk, settings: EqualizerSettings) -> Iterator[Arrays]:
     """A chunk of any length as blocks that are within the limits."""
     is_pair = isinstance(chunk, tuple) and len(chunk) == 2 and np.ndim(chunk[0]) > 0
     samples, reference = as_arrays(*chunk) if is_pair else as_arrays(chunk, None)  # type: ignore[misc,arg-type]
-    symbols = _MAX_PIECE // samples_per_symbol
-    step = symbols * samples_per_symbol
-    if reference is not None and len(samples) > step and (len(reference) - 1) * samples_per_symbol >= len(samples):
+    if len(samples) <= _MAX_PIECE:
+        yield samples, reference
+        return
+
+    step = _MAX_PIECE - _MAX_PIECE % settings.samples_per_symbol
+    spacing, lead = float(settings.samples_per_symbol), 0
+    if settings.sample_rate and settings.symbol_rate:
+        spacing, lead = settings.sample_rate / settings.symbol_rate, _CLOCK_MARGIN
+    if reference is not None and len(reference) > math.ceil(len(samples) / spacing) + 2 * lead:
         raise UnsmearError(f"a reference of {len(reference)} symbols is too long for {len(samples)} samples")
-    while len(samples) > step:
-        yield samples[:step], None if reference is None else reference[:symbols]
-        samples, reference = samples[step:], None if reference is None else reference[symbols:]
-    yield samples, reference
+    starts = range(step, len(samples), step)
+    cuts = [round(start / spacing) + lead for start in starts]
+    references = [None] * (len(starts) + 1) if reference is None else np.split(reference, cuts)
+    yield from zip(np.split(samples, starts), references, strict=True)
 
 
 def _vector(values: ArrayLike, name: str) -> NDArray[Any]:
