@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -65,31 +66,41 @@ def test_damaged_frames_get_a_block_or_an_error(server, client):
                 assert json.loads(answer)["type"] == "error"
     assert min(answers.values()) > 50
     assert next(session.watch()).decisions
+    assert Equalizer.from_bytes(session.state()).metrics == session.info.metrics  # so it would outlive a restart
 
 
+OTHER_KINDS = [
+    {"structure": "sequence"},
+    {"structure": "linear", "rule": "rls"},
+    {"sample_rate": 2.5, "symbol_rate": 1},
+]
+
+
+@pytest.mark.parametrize("settings", [{}, *OTHER_KINDS * (ROUNDS > 1)], ids=str)
 @pytest.mark.parametrize("taken", [0, 2500])
-def test_a_damaged_state_is_refused_or_harmless(client, taken):
+def test_a_damaged_state_is_refused_or_harmless(client, settings, taken):
     """The checksum is made good, so that the damage reaches the checks behind it."""
     random, (samples, labels) = np.random.default_rng(taken), signal(2500)
-    equalizer = Equalizer()
+    equalizer = Equalizer(**settings)
     equalizer.process(samples[:taken], labels[:taken])
-    header, sound = saving.unpack(equalizer.to_bytes())
-    pieces = [piece for piece in header.layout.values() if piece[2]]
+    sound = equalizer.to_bytes()[:-4]
+    header, state = saving.unpack(equalizer.to_bytes())
+    pieces = [piece for layout in header.layouts.values() for piece in layout.values() if piece[2]]
     session, refused = client.create(), 0
-    for _ in range(60 * ROUNDS):
-        state = bytearray(sound)
+    for _ in range(40 * ROUNDS):
+        damaged = bytearray(sound)
         dtype, offset, length = pieces[random.integers(len(pieces))]
-        values = np.frombuffer(state, dtype, length, offset)
-        extremes = [0, 1, -1, 17, 2**31 - 1, 2**62, -(2**62)] + [np.nan, np.inf, 3e38, 1e-40] * (
-            values.dtype.kind == "f"
-        )
+        values = np.frombuffer(damaged, dtype, length, len(sound) - len(state) + offset)
+        extremes = [0, 1, -1, 17, 2**31 - 1, 2**62, -(2**62)]
+        extremes += [np.nan, np.inf, 3e38, 1e-40] * (values.dtype.kind == "f")
         values[random.integers(length) :][: random.choice([1, length])] = random.choice(extremes, 1).astype(dtype)
         try:
-            session.load_state(saving.pack(header.encode(), state))
+            session.load_state(damaged + zlib.crc32(damaged).to_bytes(4, "little"))
         except UnsmearError:
             refused += 1
             continue
-        for block in session.stream([(samples[:300], labels[:300])]):
-            assert np.isfinite([*block.soft, block.metrics.mse, block.metrics.step_size]).all()
+        for block in session.stream([samples]):
+            assert np.isfinite([block.metrics.mse, block.metrics.step_size]).all()
+            assert np.isfinite(block.soft).all()
         assert client.sessions()
-    assert 0 < refused < 60 * ROUNDS
+    assert 0 < refused < 40 * ROUNDS
