@@ -13,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import numpy as np
+from rich.console import Console
+from rich.progress import track
 from serving import Cluster, Server, running
 from tables import duration, markdown
 
@@ -29,12 +31,14 @@ class Tally:
     def __init__(self):
         self.symbols = 0
         self.arrived = threading.Event()
+        self.hold = threading.Lock()
 
     def check(self, block, decisions, soft):
         assert block.start == self.symbols, f"symbol {block.start} came where {self.symbols} was due"
         assert np.array_equal(block.decisions, decisions), f"decisions changed in the block at {block.start}"
         assert block.soft.tobytes() == soft.tobytes(), f"soft values changed in the block at {block.start}"
-        self.symbols += len(decisions)
+        with self.hold:
+            self.symbols += len(decisions)
         self.arrived.set()
 
 
@@ -68,7 +72,7 @@ def push(client, tally, stop):
 
 def read_link(client, tally, stop):
     link, twin = Link(snr_db=12), Equalizer()
-    session = client.create(link={"snr_db": 12, "symbol_rate": 500_000}, running=False)
+    session = client.create(link={"snr_db": 12, "symbol_rate": 100_000}, running=False)
     with session.connect() as stream:
         session.update(running=True)
         for block in stream:
@@ -105,14 +109,15 @@ def endure(kind):
         ]
         try:
             await_blocks()
-            for number in range(KILLS):
+            for number in track(range(KILLS), "Killing", console=Console(stderr=True), transient=True):
                 process = victim(service, number, chance)
                 time.sleep(chance.uniform(0, 0.5))
                 process.kill()
                 killed_at, restarting = time.monotonic(), threads.submit(process.start)
                 await_blocks()
                 outages.append(time.monotonic() - killed_at)
-                restarting.result()
+                with tallies[0].hold:  # leaves the processor to the restart
+                    restarting.result()
         finally:
             stop.set()
         for stream in streams:
