@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.assembly import Assembly
+from unsmear.assembly import Geometry, build_engine, design_trellis
 from unsmear.constellation import Labels, Signal
 from unsmear.defaults import has_default_sizes
 from unsmear.errors import UnsmearError
@@ -28,12 +28,13 @@ class Core:
     """The placed engine for resolved settings. It takes samples and labels that are already checked."""
 
     def __init__(self, settings: EqualizerSettings) -> None:
-        self.settings, assembly = settings, Assembly(settings)
-        engine = assembly.engine()
+        self.settings = settings
+        self._shape = shape = Geometry(settings)
+        engine = build_engine(shape)
         self.memory = memory = Memory(engine, baked=has_default_sizes(settings))
         self.setting = memory["supervisor.schedule.setting"]
-        self._rails, self._channels, self._bits = assembly.rails, assembly.channels, assembly.bits
-        self._reach, self._spacing, self._llrs = assembly.reach, settings.samples_per_symbol, settings.llrs
+        self._rails, self._channels, self._bits = shape.rails, shape.channels, shape.bits
+        self._reach, self._spacing, self._llrs = shape.reach, settings.samples_per_symbol, settings.llrs
         self._summary, self._symbols, self._filled = memory["summary"], memory["meter.symbols"], memory["intake.filled"]
         self._summary[[STAGE, STEP_SIZE]] = engine.supervisor.schedule.stage, engine.step_size
 
@@ -86,7 +87,7 @@ class Core:
     def _take_news(self) -> list[Event]:
         memory, metrics, events = self.memory, self.metrics(), []
         if self.settings.structure == "sequence" and memory["structure.record.complete"].item():
-            Assembly(self.settings).design_trellis(memory)
+            design_trellis(self._shape, memory)
         if memory["reported_mode"] != memory["supervisor.mode"]:
             events.append(Event(metrics.symbols, "mode", metrics.mode, metrics.locked))
         if memory["reported_lock"] != memory["supervisor.lock.locked"]:
@@ -106,7 +107,7 @@ class Core:
         return self._coefficients("feedback", self.settings.feedback_taps or 0, self._rails, 1.0, own)
 
     def _coefficients(self, name: str, count: int, floats_each: int, gain: float, skip: int) -> Signal:
-        """The inverse of `Assembly.rows`."""
+        """The inverse of `Geometry.rows`."""
         width = len(self.memory[f"structure.{name}.adapts"])
         rows = self.memory[f"structure.{name}.weights.values"][: self._rails * width].reshape(self._rails, width)
         rows = (rows[:, width - (count + skip) * floats_each : width - skip * floats_each] * gain).astype(np.float32)

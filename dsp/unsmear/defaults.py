@@ -59,7 +59,8 @@ def _fill_published(values: dict[str, Any], given: EqualizerSettings, rule: Rule
     taps = values.setdefault("taps", min(max(4, (given.delay or 0) + 2) * spacing, MAX_TAPS))
     published = {"delay": taps // spacing // 2, "feedback_taps": 0, "lag": 0, "least_squares": False}
     if given.structure == "mlp":
-        published |= {"hidden": 16, "hidden_taps": taps}
+        published["hidden"] = 16
+        values["hidden_taps"] = min(given.hidden_taps or taps, taps)
     for name, value in published.items():
         values.setdefault(name, value)
     values.setdefault("tracking_step", values.setdefault("step", 1.0 if rule in ("cil", "coil") else 0.01))
@@ -67,7 +68,9 @@ def _fill_published(values: dict[str, Any], given: EqualizerSettings, rule: Rule
 
 def _fill_untuned(values: dict[str, Any], given: EqualizerSettings, rule: Rule) -> None:
     spacing, structure = given.samples_per_symbol, given.structure
-    taps = values.setdefault("taps", min(max(24 if structure == "sequence" else 16, (given.delay or 0) * 8 // 5 + 1) * spacing, MAX_TAPS))
+    taps = values.setdefault(
+        "taps", min(max(24 if structure == "sequence" else 16, (given.delay or 0) * 8 // 5 + 1) * spacing, MAX_TAPS)
+    )
     feedback = {
         "mlp": 4,
         "sequence": _TRELLIS_MEMORY[BITS_PER_SYMBOL[given.modulation]],

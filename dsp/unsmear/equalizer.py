@@ -44,7 +44,10 @@ class Equalizer:
         if given.symbol_rate is not None or given.carrier_frequency is not None:
             self._raw = RawInput(given)
             front_end = self._raw.front_end
-            recovered = {"samples_per_symbol": front_end.samples_per_symbol, "complex_samples": front_end.complex_output}
+            recovered = {
+                "samples_per_symbol": front_end.samples_per_symbol,
+                "complex_samples": front_end.complex_output,
+            }
         self._core = Core(resolve(given.replace(**recovered)))
         self.settings = self._core.settings.model_copy(update={name: getattr(given, name) for name in recovered})
 

@@ -14,6 +14,7 @@ from unsmear.kernels.taps import LIVE, TRUSTED, Taps, Weights
 
 _SAMPLE_NUMBERS = np.arange(LANES, dtype=np.float32) // 2
 _LONGEST_MEMORY = 1024.0  # strides
+_LONGEST_AVERAGE = 64
 _PHASE, _FREQUENCY, _TIME = range(3)
 
 
@@ -34,7 +35,10 @@ class Carrier(Part):
     """The phase at the start of this stride, the turns in each stride, and the number of the stride."""
     channel: Weights
     estimate: Floats
+    estimates: int = 0
+    """How many strides `channel` averages."""
     memory: Double = 0.0
+    """How many the line is fitted to."""
     error: float = 0.0
     error_power: float = 0.0
     error_correlation: float = 0.0
@@ -63,12 +67,10 @@ class Carrier(Part):
             estimate = fma(swap_rails(by_imaginary), load(RAIL_SIGNS, 0), by_real)
             store(self.estimate, at, estimate)
             aligned, crossed = fma(estimate, load(channel, at), aligned), crossed + cross(estimate, load(channel, at))
-        cosine, sinus = (total(aligned), total(crossed)) if self.memory >= 1 else (f32(1), f32(0))
-        if adapt:
-            length, share = (
-                math.sqrt(cosine * cosine + sinus * sinus) + f32(1e-20),
-                f32(1 / min(abs(self.memory) + 1, 64)),
-            )
+        cosine, sinus = (total(aligned), total(crossed)) if self.estimates > 0 else (f32(1), f32(0))
+        if adapt or self.estimates <= 0:
+            self.estimates = min(max(self.estimates, 0) + 1, _LONGEST_AVERAGE)
+            length, share = math.sqrt(cosine * cosine + sinus * sinus) + f32(1e-20), f32(1 / self.estimates)
             for at in range(0, samples.width, LANES):
                 estimate = _turned_back(load(self.estimate, at), cosine / length, sinus / length)
                 store(channel, at, fma(estimate - load(channel, at), share, load(channel, at)))
@@ -77,7 +79,7 @@ class Carrier(Part):
 
     def track_blindly(self, outputs: Floats, targets: Taps) -> None:
         """Correct the phase by the symmetry of the constellation."""
-        self.memory = 0.0
+        self.estimates, self.memory = 0, 4 * self.shortest_memory + 8
         if self.rails == 2:
             errors = spread(0)
             for at in range(0, 2 * STRIDE, LANES):
@@ -87,7 +89,7 @@ class Carrier(Part):
                 else:
                     errors += cross(output, load(targets.line, targets.origin + at))
             self.motion.values[_FREQUENCY] *= 0.99  # or it would wander off while the eye is closed
-            self._correct(angle(f32(STRIDE), total(errors)), 4 * self.shortest_memory + 8)
+            self._correct(angle(f32(STRIDE), total(errors)), self.memory)
 
     def _adapt_memory(self, error: float) -> None:
         if self.memory > 8:  # the first errors are those of pulling in
@@ -120,6 +122,10 @@ class Carrier(Part):
             motion[_FREQUENCY] = 0
         motion[_PHASE] = _wrapped(motion[_PHASE] + motion[_FREQUENCY] * (now - motion[_TIME]))
         motion[_TIME] = now
+
+    def restart(self) -> None:
+        """Forget the channel, and pull in from nothing."""
+        self.estimates, self.memory = 0, 0.0
 
     def widen(self) -> None:
         """Get ready for a phase that may have jumped."""

@@ -131,7 +131,7 @@ class Engine(Part):
         copy(decisions, at, self.meter.decisions, first, count)
         copy(soft, at * rails, self.meter.softs, first * rails, count * rails)
         for offset in range(count if len(llrs) else 0):
-            output = read(self.meter.outputs, (first + offset) * rails, rails)
+            output = read(self.meter.softs, (first + offset) * rails, rails)
             for bit in range(self.bits):
                 llrs[(at + offset) * self.bits + bit] = self._llr(output, self.bits - 1 - bit)
 

@@ -49,7 +49,7 @@ class Intake(Part):
     any_spoilt: bool = False
 
     def stage(self, samples: Doubles, first: int, counted: bool) -> int:
-        """Take samples from number `first` on until the stride is full, and return how many. Padding is not `counted`."""
+        """Take samples from `first` on until the stride is full, and return how many. Padding is not `counted`."""
         count = min(len(samples) // self.channels - first, STRIDE * self.spacing - self.filled)
         source, target = first * self.channels, self.lead + self.filled * self.channels
         absent = 0

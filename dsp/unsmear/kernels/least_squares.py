@@ -61,7 +61,7 @@ class LeastSquares(Part):
 
     @outline
     def restrain(self) -> None:
-        """Forgetting inflates P without limit along inputs that never vary. Pretend to have seen those, with no error."""
+        """Forgetting inflates P for ever along inputs that never vary. Pretend to have seen those, with no error."""
         for row in range(self.count):
             if self.inverse[row * self.width + row] > _CEILING:
                 for column in range(self.count):

@@ -60,7 +60,7 @@ class LockDetector(Part):
     def review(self, targets: Taps, coached: bool, clearest: float) -> None:
         """Give a verdict. `coached` says that the targets were mostly sent symbols, so that the errors are true ones.
 
-        A link whose blur was never below `clearest` gets some more room: its decisions may be better than that suggests.
+        A link whose blur was never below `clearest` gets some more room: its decisions may be better than that.
         """
         errors = at_least(total(load(self.sums, 0)), total(load(self.sums, LANES)))
         self.latest = errors / f32(REVIEW * STRIDE * self.rails) + f32(1e-12)
@@ -72,8 +72,14 @@ class LockDetector(Part):
         self.reviews = (self.reviews + 1) & 3
         suspect = not coached and (self.reviews == 0 or self.cycling > 0 or not self.locked)  # the test is not cheap
         self.cycling = min(self.cycling, 2) + 1 if suspect and self._repeats(targets) else 0
-        limit = self.limit * f32(1.6) if coached else at_most(at_least(f32(1.5) * clearest, self.limit), f32(1.35) * self.limit)
-        misscaled = self.graded and not coached and self.latest > 0.1 and abs(self.power - 1) > (0.25 if self.locked else 0.15)
+        limit = (
+            self.limit * f32(1.6)
+            if coached
+            else at_most(at_least(f32(1.5) * clearest, self.limit), f32(1.35) * self.limit)
+        )
+        misscaled = (
+            self.graded and not coached and self.latest > 0.1 and abs(self.power - 1) > (0.25 if self.locked else 0.15)
+        )
         if misscaled or self.cycling >= (2 if self.locked else 1):
             self.locked = False
         elif self.locked:

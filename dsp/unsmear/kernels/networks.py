@@ -6,7 +6,7 @@ from unsmear.kernels.compiling import f32
 from unsmear.kernels.hidden import HiddenLayer, LogisticLayer
 from unsmear.kernels.lanes import at_least, at_most, fma
 from unsmear.kernels.linear import Linear
-from unsmear.kernels.rails import STRIDE, ZERO, clipped, power, scaled
+from unsmear.kernels.rails import ZERO, clipped, power, scaled
 from unsmear.kernels.slicer import Slicer
 from unsmear.kernels.squashing import half_tanh
 from unsmear.kernels.structure import BLIND, HOLD, Guess, Lesson, Structure
@@ -29,7 +29,7 @@ class Network(Linear):
     """Floats in a sample."""
     error_scale: Final[float]
     """Brings a squared error to units of the squared half gap, on one rail."""
-    linear_step: Final[float]
+    linear_share: Final[float]
     """The linear path's step for each unit of the rule's."""
     step: float
     """The rule's latest step."""
@@ -48,7 +48,9 @@ class Network(Linear):
     def learn(self, symbol: int, slicer: Slicer, guess: Guess, lesson: Lesson) -> float:
         linear, step = guess.output, self.step * lesson.pace
         error = lesson.target - linear
-        self.adapt(symbol, linear, error, lesson.kind, at_most(step, self.rule.base_step * f32(0.05)) * self.linear_step)
+        self.adapt(
+            symbol, linear, error, lesson.kind, at_most(step, self.rule.base_step * f32(0.05)) * self.linear_share
+        )
         # The rule runs late as well. Its chain of arithmetic is as long as the guess's, and would hold up the next.
         output, target = self.defer(1, symbol, guess.soft), self.defer(2, symbol, lesson.target)
         pace = self.defer(3, symbol, complex(lesson.pace, f32(0))).real
@@ -61,7 +63,9 @@ class Network(Linear):
         if self.step == 0:
             self.skipped += 1
         elif self.listening:
-            error = slicer.margin_error(output, target, self.sharpness) + scaled(target - output, _ANCHORING, self.rails)
+            error = slicer.margin_error(output, target, self.sharpness) + scaled(
+                target - output, _ANCHORING, self.rails
+            )
             self.hidden.backward_pass(symbol, self.forward, self.feedback, scaled(error, self.step * pace, self.rails))
 
     def end_stride(self, learnt: int, training_blur: float) -> None:

@@ -87,7 +87,9 @@ class Sequence(Linear):
         miss = complex(self.miss_real, self.miss_imaginary if self.rails == 2 else f32(0))
         if lesson.kind == TRAIN:
             miss = self.weigh(symbol)
-            self.record.add(read(self.forward.line, self.forward.start(symbol) + self.own_sample, self.rails), miss, self.window)
+            self.record.add(
+                read(self.forward.line, self.forward.start(symbol) + self.own_sample, self.rails), miss, self.window
+            )
         if lesson.kind != HOLD and lesson.kind != BLIND:
             self._tabulate(miss)
         return self.follow_rule(symbol, guess.output, -miss, lesson)
@@ -144,7 +146,9 @@ class Sequence(Linear):
         for branch in range(branches):
             cell = self._cell(branch)
             weight = table[cell + COUNT] / (table[cell + COUNT] + f32(_VARIANCE_PRIOR))
-            viterbi.precisions[branch] = at_most(at_least(fma(weight, table[cell + VARIANCE] / pooled, f32(1) - weight), 0.1), 10)
+            viterbi.precisions[branch] = at_most(
+                at_least(fma(weight, table[cell + VARIANCE] / pooled, f32(1) - weight), 0.1), 10
+            )
             for rail in range(self.rails):
                 self.offsets[rail * branches + branch] = table[cell + OFFSET + rail]
         shrinkage = self._shrinkage()

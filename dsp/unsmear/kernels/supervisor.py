@@ -37,7 +37,7 @@ class Supervisor(Part):
     lock: LockDetector
     mode: int
     """The mode that the other parts were last readied for."""
-    trusting: bool
+    trusting: bool = False
     """There is a snapshot to go back to."""
     ambiguous: bool = False
     trial: int = 0
@@ -50,7 +50,7 @@ class Supervisor(Part):
     coached: int = 0
     """Training symbols in this review."""
     training_blur: float = 1.0
-    """The blur when training was last reviewed."""
+    """The blur that training, or a blind start, has reached."""
     clearest: float = 0.0
     """The least that the usual blur has been since training."""
 
@@ -65,7 +65,7 @@ class Supervisor(Part):
         return TRACK if (self.lock.locked or self.trial > 0) and self.shaken == 0 and self.confidence() > 0 else HOLD
 
     def confidence(self) -> float:
-        """How far to rely on decisions. Where the eye never opened well, learning from them does more harm than good."""
+        """How far to rely on decisions. Where the eye never opened well, learning from them does harm."""
         return f32(at_most(at_least((f32(0.2) - self.clearest) / f32(0.05), 0), 1))
 
     @outline
@@ -107,6 +107,7 @@ class Supervisor(Part):
     def trust(self, structure: Structure, intake: Intake) -> None:
         """Make the present weights the ones to go back to."""
         intake.level.settle()
+        self.training_blur = at_most(self.training_blur, self.lock.blur)
         for generation in (RECENT, TRUSTED, SPARE):
             self._copy(structure, intake, LIVE, generation)
         self.trusting, self.waited = True, 0
@@ -129,7 +130,7 @@ class Supervisor(Part):
             intake.measure_level(0)
             if not self.trusting and self.schedule.learnt < 2 * STRIDE and intake.level.is_far_off():
                 intake.acquire_level(0)
-                intake.carrier.memory = 0.0
+                intake.carrier.restart()
                 self._restart(structure, self.mode == BLIND_MODE)
         if self.strides >= REVIEW:
             self._review(structure, intake)
@@ -140,7 +141,7 @@ class Supervisor(Part):
             intake.carrier.track_blindly(outputs, structure.feedback)
         elif self.lock.locked or self.trial > 0 or 2 * coached > STRIDE:
             if self.schedule.learnt <= STRIDE and coached:
-                intake.carrier.memory = 0.0
+                intake.carrier.restart()
             intake.carrier.track(structure.forward, structure.feedback, self.mode != FROZEN and self.shaken == 0)
 
     @outline

@@ -1,6 +1,5 @@
 """Delay lines, and weights on a window that slides along one."""
 
-
 from unsmear.kernels.compiling import f32, outline
 from unsmear.kernels.lanes import LANES, Lanes, fma, load, spread, store
 from unsmear.kernels.parts import Doubles, Floats, Part, Size, Static

@@ -53,7 +53,7 @@ class TrellisDesign:
         self.windows = self.rows[:, WINDOW].astype(np.intp) % len(self.inputs)
 
     def apply(self, raw_places: dict[int, int]) -> None:
-        """Install the best candidate. `raw_places` gives the place in the forward window of each shift that it holds."""
+        """Install the best candidate. `raw_places` says where the forward window holds each shift."""
         memory = self.memory
         memory["structure.record.open"][:] = memory["structure.record.complete"][:] = False
         if len(self.rows) < 2 * len(self.inputs[0]) + 2 * len(_RAW_SHIFTS):
