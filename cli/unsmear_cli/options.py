@@ -58,15 +58,22 @@ def _option(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     kind = kinds[0]
     is_flag = kind is bool
     choices = get_args(kind) if get_origin(kind) is Literal else ()
+    is_list = get_origin(kind) is Annotated and get_origin(get_args(kind)[0]) is tuple
     option = typer.Option(
         *([f"--{name.replace('_', '-')}"] if field.default is False else []),  # no --no- twin where it is off anyway
         help=(field.description or "") + (f" One of {', '.join(choices)}." if len(choices) > 1 else ""),
         metavar=None if is_flag else f"<{kind.__name__ if kind in (int, float) else 'str'}>",
         show_default=not is_flag and field.default is not None and str(field.default),
         rich_help_panel=panel,
+        parser=numbers if is_list else None,
     )
     annotation = Annotated[bool | None, option] if is_flag else Annotated[str | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def numbers(text: str) -> list[complex]:
+    """Real or complex numbers, separated by commas."""
+    return [value if value.imag else value.real for value in map(complex, text.split(","))]
 
 
 @contextmanager

@@ -30,6 +30,11 @@ def test_simulate_reports_what_python_does(tmp_path):
     assert imread(tmp_path / "run.png").std() > 0
 
 
+def test_a_list_of_taps_is_given_with_commas():
+    report = json.loads(run(SIMULATE, "--json", "--initial-taps", "0,-0.2,1" + ",0" * 13))
+    assert report["equalizer"]["initial_taps"] == [0, -0.2, 1] + [0] * 13
+
+
 def test_simulate_gives_no_ber_when_every_symbol_trained(tmp_path):
     assert "No BER" in run(SIMULATE, "--symbols", 1, "--plot", tmp_path / "run.svg")
 
