@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -56,16 +57,19 @@ def viewers(url, count, update_rates):
     process.join()
 
 
-def run(session, chunk, server):
-    """Symbols a second, and symbols for each second of the server's processor time."""
-
+def stream_rate(session, chunk):
     def chunks():
         while time.perf_counter() < started + SECONDS:
             yield chunk
 
-    processor, started = sum(server.cpu_times()[:2]), time.perf_counter()
-    symbols = sum(len(block.decisions) for block in session.stream(chunks()))
-    return symbols / (time.perf_counter() - started), symbols / (sum(server.cpu_times()[:2]) - processor)
+    started = time.perf_counter()
+    return sum(len(block.decisions) for block in session.stream(chunks())) / (time.perf_counter() - started)
+
+
+def core_share(process):
+    before = sum(process.cpu_times()[:2])
+    time.sleep(SECONDS)
+    return (sum(process.cpu_times()[:2]) - before) / SECONDS
 
 
 def main():
@@ -73,24 +77,32 @@ def main():
     parser.add_argument("--viewers", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
+
+    def compare(session, measure):
+        """The medians of the measure alone and watched, and of a viewer's updates a second."""
+        url, alone, watched, updates = f"ws://127.0.0.1:{server.port}/v1/sessions/{session.id}/watch", [], [], []
+        measure()
+        for _ in range(options.rounds):
+            alone.append(measure())
+            with viewers(url, options.viewers, updates):
+                watched.append(measure())
+        session.delete()
+        return map(statistics.median, (alone, watched, updates))
+
     rows = []
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server, Client(server.url) as client:
-        process = psutil.Process(server.process.pid)
         for size in 4096, 65_536:
-            session, chunk = client.create(), Link(snr_db=14).generate(size)
-            url, update_rates, pairs = f"ws://127.0.0.1:{server.port}/v1/sessions/{session.id}/watch", [], []
-            run(session, chunk, process)
-            for _ in range(options.rounds):
-                alone = run(session, chunk, process)
-                with viewers(url, options.viewers, update_rates):
-                    pairs.append((alone, run(session, chunk, process)))
-            rates = [tables.millions(statistics.median(pair[side][0] for pair in pairs)) for side in (0, 1)]
-            costs = [statistics.median(1 - seen[kind] / alone[kind] for alone, seen in pairs) for kind in (0, 1)]
-            updates = tables.figure(statistics.median(update_rates))
-            rows.append([f"{size:,}", *rates, *(f"{cost:.1%}" for cost in costs), updates])
-    header = ["Block", "Alone, M symbols/s", "Watched", "Cost", "Cost by processor time", "Updates/s for each viewer"]
+            session = client.create()
+            alone, watched, updates = compare(session, partial(stream_rate, session, Link(snr_db=14).generate(size)))
+            figures = tables.millions(alone), tables.millions(watched), f"{1 - watched / alone:.1%}", f"{updates:.0f}"
+            rows.append([f"Stream in blocks of {size:,}, M symbols/s", *figures])
+        # What the viewers take from the server, which unlike a rate holds still on a busy machine.
+        process = psutil.Process(server.process.pid)
+        alone, watched, updates = compare(client.create(link={"symbol_rate": 20_000}), partial(core_share, process))
+        shares = (f"{share:.1%}" for share in (alone, watched, watched - alone))
+        rows.append(["Server's share of a core, on a slow link", *shares, f"{updates:.0f}"])
     print(tables.machine())
-    print(tables.markdown(header, rows))
+    print(tables.markdown(["", "Alone", f"With {options.viewers} viewers", "Cost", "Updates/s to each"], rows))
 
 
 if __name__ == "__main__":

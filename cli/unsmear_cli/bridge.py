@@ -28,7 +28,7 @@ def bridge(
         Literal["decisions", "soft", "llrs"], typer.Option(help="What goes back: bytes, float or complex, floats.")
     ] = "decisions",
     reference: Annotated[
-        str | None, typer.Option(help="What is sent from the first sample on: a file, or a PRBS such as prbs23.")
+        str | None, typer.Option(help="What is sent: prbs7 ... prbs31, or a file with a byte for each label.")
     ] = None,
     loop: Annotated[bool, typer.Option("--loop", help="The file's symbols are sent over and over.")] = False,
     session: Annotated[
@@ -65,15 +65,16 @@ def bridge(
 
 
 def _reference(name: str, settings: EqualizerSettings, loop: bool) -> "Reference":
+    import numpy as np
+
     from unsmear.recording.prbs import POLYNOMIALS
-    from unsmear.recording.readers import read
-    from unsmear.recording.references import Pattern, as_written, interpret
+    from unsmear.recording.references import Pattern, interpret
     from unsmear.recording.samples import cyclic
 
     if name in POLYNOMIALS:
         pattern = Pattern.of_prbs(name, settings.modulation)
     else:
-        pattern = interpret(as_written(read(name).samples[:]), settings.modulation)
+        pattern = interpret(np.fromfile(name, np.uint8), settings.modulation, "labels")
     if loop or pattern.endless:
         return lambda start, stop: cyclic(pattern.labels, start, stop)
     return lambda start, stop: pattern.labels[start:stop]

@@ -14,7 +14,9 @@ from unsmear.constellation import Labels
 from unsmear.errors import UnsmearError
 from unsmear.results import Metrics
 from unsmear_client import Session
-from unsmear_client.protocol.chunks import pieces
+from unsmear_client.protocol.frames import StreamBlock
+from unsmear_client.protocol.rest import SessionInfo
+from unsmear_client.sync import Stream
 
 Output = Literal["decisions", "soft", "llrs"]
 
@@ -23,7 +25,8 @@ Reference = Callable[[int, int], Labels]
 
 _POLL_MS = 100
 _LINGER_MS = 1000
-_BLOCK_BYTES = 2**19
+_BLOCK_SAMPLES = 2**16
+_REFERENCE_LEAD = 2**13  # symbols
 _QUEUED_MESSAGES = 100  # each way; with these waiting, the flowgraph is held back and nothing is dropped
 
 
@@ -42,18 +45,14 @@ class Bridge:
         if self.output == "llrs" and not session.info.equalizer.llrs:
             raise UnsmearError("this session gives no LLRs: it needs the setting llrs")
         with zmq.Context() as context, self._sockets(context) as (pull, push), session.connect() as stream:
-            samples_per_symbol = session.info.equalizer.samples_per_symbol
-            taken = -(-session.info.samples % samples_per_symbol)  # symbol 0 is the next to start
+            feeder = _Feeder(stream, session.info, self.reference)
             on_ready()
             while not stop.is_set():
-                if not pull.poll(_POLL_MS):
-                    continue
-                samples = self._waiting_samples(pull)
-                first, last = (-(-edge // samples_per_symbol) for edge in (taken, taken + len(samples)))
-                taken += len(samples)
-                labels = self.reference(first, last) if self.reference else None
-                for piece in pieces((samples, labels), samples_per_symbol):
-                    _deliver(push, getattr(stream.process(*piece), self.output), stop)
+                if pull.poll(_POLL_MS):
+                    samples = self._waiting_samples(pull)
+                    for start in range(0, len(samples), _BLOCK_SAMPLES):
+                        block = feeder.process(samples[start : start + _BLOCK_SAMPLES])
+                        _deliver(push, getattr(block, self.output), stop)
             tail = stream.flush()
             _deliver(push, getattr(tail, self.output), stop)
             return tail.metrics
@@ -75,7 +74,7 @@ class Bridge:
     def _waiting_samples(self, pull: zmq.Socket[bytes]) -> NDArray[Any]:
         """The messages that have come, as one block: a flowgraph's may be of only a few samples each."""
         dtype, data = np.dtype(self.sample_type), bytearray()
-        while len(data) < _BLOCK_BYTES and pull.poll(0):
+        while len(data) < _BLOCK_SAMPLES * dtype.itemsize and pull.poll(0):
             message = pull.recv()
             if len(message) % dtype.itemsize:
                 raise UnsmearError(
@@ -84,6 +83,28 @@ class Bridge:
                 )
             data += message
         return np.frombuffer(data, dtype)
+
+
+class _Feeder:
+    """Sends each block with its share of the reference."""
+
+    def __init__(self, stream: Stream, session: SessionInfo, reference: Reference | None) -> None:
+        self._stream, self._settings, self._reference = stream, session.equalizer, reference
+        self._taken = -(-session.samples % session.equalizer.samples_per_symbol)  # symbol 0 is the next to start
+        self._labelled = self._decided = 0
+
+    def process(self, samples: NDArray[Any]) -> StreamBlock:
+        self._taken += len(samples)
+        if self._settings.sample_rate and self._settings.symbol_rate:
+            # With a recovered clock nobody knows which symbols start in a block, so the reference stays ahead.
+            expected = len(samples) * self._settings.symbol_rate / self._settings.sample_rate
+            due = max(self._labelled, self._decided + int(expected) + _REFERENCE_LEAD)
+        else:
+            due = -(-self._taken // self._settings.samples_per_symbol)
+        block = self._stream.process(samples, self._reference(self._labelled, due) if self._reference else None)
+        self._labelled = due
+        self._decided += len(block.decisions)
+        return block
 
 
 def _deliver(push: zmq.Socket[bytes], values: NDArray[Any], stop: threading.Event) -> None:

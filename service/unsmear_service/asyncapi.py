@@ -45,8 +45,8 @@ def document(host: str, secure: bool = False) -> Json:
     modes += [(model, "serialization") for model in _REPLIES + _UPDATES]
     payloads, schemas = models_json_schema(modes, ref_template="#/components/schemas/{model}", schema_generator=_Draft7)
     messages = {
-        _type(model): {"name": _type(model), "summary": inspect.getdoc(model), "payload": payload}
-        for (model, _), payload in payloads.items()
+        _type(model): {"name": _type(model), "summary": inspect.getdoc(model), "payload": payloads[model, mode]}
+        for model, mode in modes
     }
     messages["samplesFrame"] = _frame("A block of samples, or a flush, in the fast form.")
     messages["blockFrame"] = _frame("A block of decisions in the fast form.")

@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ import pytest
 import zmq
 
 from programs import bridge, run_flowgraph
+from radio import random_labels, waveform, with_noise
 from servers import UNSMEAR
 from unsmear import Equalizer, Link
 from unsmear.recording.references import Pattern
@@ -16,7 +18,7 @@ from unsmear.recording.references import Pattern
 def flowgraph_ends(bridged):
     """The two sockets that GNU Radio's blocks would open."""
     with zmq.Context() as context, context.socket(zmq.PUSH) as push, context.socket(zmq.PULL) as pull:
-        push.linger, push.sndtimeo, pull.rcvtimeo = 0, 30_000, 30_000
+        push.linger, push.sndtimeo, pull.rcvtimeo = 0, 30_000, 120_000
         push.bind(bridged.source)
         pull.connect(bridged.sink)
         yield push, pull
@@ -40,14 +42,14 @@ def test_gnu_radio_gets_the_decisions_of_a_run_in_python(server, tmp_path):
 def test_messages_of_any_length_a_preamble_and_the_flush_on_stopping(server, client, tmp_path):
     samples, labels = Link(snr_db=14).generate(20_000)
     samples = np.round(3000 * samples).astype(np.int16)
-    np.save(tmp_path / "preamble.npy", labels[:1500])
+    labels[:1500].tofile(tmp_path / "preamble")
     equalizer = Equalizer(training_symbols=1000)
     body, tail = equalizer.process(samples, labels[:1500]).soft.tobytes(), equalizer.flush().soft.tobytes()
     before = len(client.sessions())
 
     options = "--datatype", "ri16", "--output", "soft", "--training-symbols", 1000
     with (
-        bridge(server, *options, "--reference", tmp_path / "preamble.npy") as bridged,
+        bridge(server, *options, "--reference", tmp_path / "preamble") as bridged,
         flowgraph_ends(bridged) as (push, pull),
     ):
         for message in np.split(samples, [0, 1, 2, 700, 1499, 1501, 9000]):
@@ -58,6 +60,24 @@ def test_messages_of_any_length_a_preamble_and_the_flush_on_stopping(server, cli
         assert bridged.wait(30) == 0
         assert f"20,000 symbols, {equalizer.metrics.bit_errors} errors in 500 bits" in bridged.stdout.read()
     assert len(client.sessions()) == before
+
+
+def test_a_looped_reference_keeps_pace_with_a_recovered_clock(server, tmp_path):
+    pattern = random_labels(5000)
+    pattern.tofile(tmp_path / "pattern")
+    sent = np.tile(pattern, 12)
+    samples = with_noise(waveform(2.0 * sent - 1, 5, ppm=300), 15).astype(np.float32)
+    options = "--datatype", "rf32", "--sample-rate", 48_000, "--symbol-rate", 9600, "--loop"
+    with (
+        bridge(server, *options, "--reference", tmp_path / "pattern") as bridged,
+        flowgraph_ends(bridged) as (push, pull),
+    ):
+        push.send(samples[:100].tobytes())
+        push.send(samples[100:].tobytes())
+        decisions = np.frombuffer(receive(pull, 55_000), np.uint8)
+        bridged.send_signal(signal.SIGTERM)
+        assert re.search(r" 0 errors in 5\d,\d{3} bits", bridged.communicate(timeout=30)[0])
+    np.testing.assert_array_equal(decisions[2000:55_000], sent[2000:55_000])
 
 
 def test_a_message_of_the_wrong_type_is_named_and_a_given_session_is_kept(server, client):

@@ -44,7 +44,7 @@ const QUANTITIES = [
       errorRate(point.recent_ber ?? point.estimated_ber) + (point.recent_ber === null ? " estimated" : ""),
     range: (low, _, { optimum }) => [Math.floor(Math.min(-3, low, decades(optimum ?? 1))) - 0.2, 0],
     tick: (height) => (height === BER_FLOOR ? "≤" : "") + errorRate(Number(`1e${height}`), 0),
-    pitches: [1, 2],
+    pitches: [1, 2, 3, 7],
     yardstick: ({ optimum }) =>
       optimum === null
         ? null

@@ -47,10 +47,7 @@ export class Display {
     const { received, symbols, complex } = chosen;
     this.#received.draw(received, complex.received, colour("received"));
     this.#equalized.draw(symbols, complex.symbols, colour(`trace-${feeds.indexOf(chosen)}`));
-    write(
-      "received-note",
-      received.length ? `latest ${plural(received.length, "sample")}` : `none yet on ${chosen.info.id}`,
-    );
+    write("received-note", received.length ? `latest ${plural(received.length, "sample")}` : "no samples yet");
     write("equalized-note", errorsAmong(symbols));
     write("decisions-note", errorsAmong(drawDecisions(find("decisions", HTMLCanvasElement), symbols)));
 
@@ -91,8 +88,10 @@ function writeReadouts({ info, metrics, optimum, rate, marks }) {
   );
   write("ber", errorRate(metrics.ber));
   write("ber-note", bits ? `${plural(bit_errors, "error")} in ${plural(bits, "bit")}` : "no bits scored yet");
-  write("mse", metrics.symbols ? decibels(toDecibels(metrics.mse)) : "–");
+  write("mse", decibels(toDecibels(metrics.mse)));
   write("mse-note", `EVM ${(100 * metrics.evm).toFixed(1)}%`);
+  if (!metrics.symbols)
+    for (const id of ["lock-note", "recent-ber-note", "mse", "mse-note"]) write(id, id === "mse" ? "–" : "");
   write("symbols", metrics.symbols < 1e7 ? count(metrics.symbols) : short(metrics.symbols));
   const idle = info.link ? !info.running && "paused" : !info.streaming && "no stream";
   const invalid = invalid_samples ? ` · ${short(invalid_samples)} invalid` : "";

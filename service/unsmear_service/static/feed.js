@@ -7,7 +7,7 @@ import { decibels, MODES } from "./format.js";
 /** @import { Dot } from "./scope.js" */
 
 /** @typedef {Dot & { decision: number, sent: number | null }} Decided */
-/** @typedef {{ symbol: number, label: string, alarm: boolean }} Mark */
+/** @typedef {{ symbol: number, kind: "mode" | "lock" | "link", label: string, alarm: boolean }} Mark */
 
 const UNKNOWN = 255;
 const PERSISTENCE = 1200;
@@ -29,8 +29,6 @@ export class Feed {
   complex = { symbols: false, received: false };
   /** @type {number | null} */
   optimum = null;
-  /** The symbol from which the link has been as it is now. */
-  linkSince = 0;
   /** Symbols a second, as last seen while the session ran. */
   rate = 0;
   /** @type {"connecting" | "live" | "lost"} */
@@ -59,14 +57,16 @@ export class Feed {
     return Math.ceil(this.rate * RECENT_SECONDS);
   }
 
+  /** The symbol from which the link has been as it is now. */
+  get linkSince() {
+    return this.marks.findLast((mark) => mark.kind === "link")?.symbol ?? 0;
+  }
+
   /** Where the last burst of marks began: a new channel, the loss of lock and its return are one change. */
   get lastChange() {
-    const marks = this.marks;
-    return (
-      marks.findLast(
-        (mark, index) => mark.symbol - (marks[index - 1]?.symbol ?? 0) > BURST || mark.symbol === this.linkSince,
-      )?.symbol ?? 0
-    );
+    const begins = (/** @type {Mark} */ mark, /** @type {number} */ index) =>
+      mark.kind === "link" || mark.symbol - (this.marks[index - 1]?.symbol ?? 0) > BURST;
+    return this.marks.findLast(begins)?.symbol ?? 0;
   }
 
   /**
@@ -94,9 +94,8 @@ export class Feed {
     if (change) {
       // A viewer hears of a change a little late. The reply to this page's own change has the very symbol.
       const exact = this.#confirmed && !linkChange(this.#confirmed.link, info.link) ? this.#confirmed : info;
-      this.linkSince = exact.metrics.symbols;
       this.#confirmed = null;
-      this.#mark([{ symbol: this.linkSince, label: change, alarm: false }]);
+      this.#mark([{ symbol: exact.metrics.symbols, kind: "link", label: change, alarm: false }]);
     }
     this.info = info;
     this.metrics = info.metrics;
@@ -116,16 +115,15 @@ export class Feed {
    * @param {Event[]} events
    */
   #takeHistory(points, events) {
-    const restarted = (points.at(-1)?.symbols ?? 0) < (this.points.at(-1)?.symbols ?? 0);
-    if (restarted) Object.assign(this, { marks: [], symbols: [], received: [], linkSince: 0 });
-    this.#nextSymbol = 0;
     this.points = points;
+    this.marks = this.marks.filter((mark) => mark.kind === "link"); // the server keeps only the others
     this.#mark(events.map(markOf));
   }
 
   /** @param {Update} update */
   #takeUpdate({ metrics, start, decisions, soft, reference, received, points, events }) {
     this.metrics = metrics;
+    if (start + decisions.length < this.#nextSymbol) this.#rewind();
     this.#measureRate();
     this.#mark(events.map(markOf));
     for (const point of [...points, metrics]) {
@@ -146,6 +144,12 @@ export class Feed {
     this.complex = { symbols: Array.isArray(soft[0]), received: Array.isArray(received[0]) };
   }
 
+  /** After a reset, an upload or a crash of the server, forget what now lies in the future. */
+  #rewind() {
+    this.marks = this.marks.filter((mark) => mark.symbol <= this.metrics.symbols);
+    [this.symbols, this.received, this.#nextSymbol] = [[], [], 0];
+  }
+
   #measureRate() {
     const now = { time: performance.now() / 1000, symbols: this.metrics.symbols };
     if (now.symbols <= (this.#progress.at(-1)?.symbols ?? -1)) this.#progress = [];
@@ -156,8 +160,7 @@ export class Feed {
 
   /** @param {Mark[]} marks */
   #mark(marks) {
-    const unique = new Map([...this.marks, ...marks].map((mark) => [`${mark.symbol} ${mark.label}`, mark]));
-    this.marks = [...unique.values()].sort((a, b) => a.symbol - b.symbol).slice(-MAX_MARKS);
+    this.marks = [...this.marks, ...marks].sort((a, b) => a.symbol - b.symbol).slice(-MAX_MARKS);
   }
 }
 
@@ -188,7 +191,7 @@ const dots = (numbers) =>
 /** @param {Event} event */
 function markOf({ symbol, kind, mode, locked }) {
   const label = kind === "mode" ? MODES[mode].toLowerCase() : locked ? "locked" : "lock lost";
-  return { symbol, label, alarm: kind === "lock" && !locked };
+  return { symbol, kind, label, alarm: kind === "lock" && !locked };
 }
 
 /**
