@@ -88,7 +88,7 @@ async def _load(session: Session, state: bytes) -> bytes:
         equalizer = await session.host.workers.build(lambda: Equalizer.from_bytes(state))
         if session.engine.link is not None:
             check_fit(equalizer.settings, session.engine.link.settings)
-    await session.host.workers.compile(equalizer.settings)
+    await session.host.workers.admit(equalizer)
     await session.change(lambda _: Change(state=state, settings=equalizer.settings, mode=equalizer.mode_setting))
     return await _describe(session)
 

@@ -39,7 +39,7 @@ class Node:
     def __init__(self, store: Store, settings: ServerSettings) -> None:
         self.name = secrets.token_hex(6)
         self.store = store
-        self.workers = Workers()
+        self.workers = Workers(settings.max_kernels)
         self.sessions: dict[str, Session] = {}
         self.store_fault: str | None = None
         """Why the store could not be read at the last sweep."""
@@ -70,7 +70,7 @@ class Node:
             session = await self._build(
                 session_id or secrets.token_hex(8), self._new_lease(), lambda: first_record(new)
             )
-        await self.workers.compile(session.engine.equalizer.settings, with_link=new.link is not None)
+        await self.workers.admit(session.engine.equalizer, with_link=new.link is not None)
         record, info, limit = session.keeper.record, session.info(), self._settings.max_sessions
         async with self._claims.setdefault(session.id, asyncio.Lock()):
             if not await self.store.create(session.id, entry_for(session.keeper.lease, record, info), limit):

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response, WebSocket
 from fastapi.requests import HTTPConnection
 
 from unsmear.link.settings import LinkSettings
+from unsmear.settings import EqualizerSettings
 from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
 from unsmear_client.protocol.rest import NewSession, Optimum, Problem, SessionInfo, SessionPatch
 from unsmear_service.node import Node
@@ -17,6 +18,10 @@ from unsmear_service.streams import serve_stream
 
 DEMO = "demo"
 
+# It retrains, because after a visitor has changed the channel a blind relock may come out shifted.
+_DEMO_SESSION = NewSession(
+    name="Demo", equalizer=EqualizerSettings(retrain=True), link=LinkSettings(snr_db=12), while_watched=True
+)
 _BINARY = "application/octet-stream"
 _STATE: dict[str, Any] = {"content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}
 
@@ -61,7 +66,7 @@ async def open_demo(node: ThisNode) -> Response:
     with contextlib.suppress(RefusalError):
         return _json(await node.call(DEMO, "describe"))
     try:
-        await node.create(NewSession(name="Demo", link=LinkSettings(snr_db=12), while_watched=True), DEMO)
+        await node.create(_DEMO_SESSION, DEMO)
     except RefusalError:
         if await node.store.lease(DEMO) is None:  # otherwise another visitor was quicker
             raise

@@ -89,7 +89,7 @@ async def _run(
 
 
 async def _warm_up(node: Node) -> None:
-    await node.workers.compile(Equalizer().settings)
+    await node.workers.compile(Equalizer())
     # A full collection stalls every stream: keep numba's objects out of it, and make it rare.
     gc.freeze()
     gc.set_threshold(10_000, 10, 100)

@@ -16,6 +16,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from unsmear import Equalizer
 from unsmear_client.protocol.messages import Durable, Unsaved
 from unsmear_client.protocol.rest import SessionInfo
 from unsmear_service import monitoring
@@ -94,14 +95,14 @@ class Session:
                 and samples is not None
                 and samples.dtype.kind == "c"
             ):
-                await self.host.workers.compile(settings.replace(complex_samples=True))
+                await self.host.workers.admit(Equalizer(settings, complex_samples=True))
             return await self.compute(lambda: self.engine.push(samples, reference), count)
 
     async def compute(self, step: Callable[[], Output], samples: int) -> Output:
         """Run a step of the engine, in a thread unless it will be quick. The caller holds `turn`."""
         self._mark_dirty()
         if not self.engine.has_run:
-            await self.host.workers.compile(self.engine.equalizer.settings, with_link=self.engine.link is not None)
+            await self.host.workers.compile(self.engine.equalizer, with_link=self.engine.link is not None)
             self.seconds_per_sample = math.inf
         if samples * self.seconds_per_sample < _INLINE_SECONDS:
             started = time.perf_counter()

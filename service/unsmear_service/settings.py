@@ -31,6 +31,7 @@ class ServerSettings(BaseSettings):
     )
     max_sessions: int = Field(10_000, ge=1, description="The most sessions in the store.")
     max_viewers: int = Field(1000, ge=1, description="The most viewers on this node.")
+    max_kernels: int = Field(64, ge=1, description="The most kinds of equalizer that clients may have compiled.")
     idle_seconds: float = Field(60, gt=0, description="How long an unused session stays in memory.")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level to log.")
 

@@ -15,7 +15,7 @@ from unsmear_service.waiting import Bell, first_to_end
 
 _PERIOD_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 1.0
-_SENDS_A_SECOND, _VIEWS_A_SECOND = 2000, 400  # for a whole node: beyond these, every viewer's updates slow down
+_SENDS_A_SECOND, _VIEWS_A_SECOND = 1000, 400  # for a whole node: beyond these, every viewer's updates slow down
 
 
 class _Feed:

@@ -11,15 +11,14 @@ from typing import TypeVar
 
 from unsmear import Equalizer, Link
 from unsmear.link.settings import LinkSettings
-from unsmear.settings import EqualizerSettings
 from unsmear_service.refusal import RefusalError
 
-MAX_COMPILATIONS = 16
+MAX_COMPILATIONS = 8
 """Kinds of equalizer that may be waiting for the compiler at once."""
 
 MAX_OPTIMA = 32
 
-_MAX_REMEMBERED = 4096
+_LINK = "link"
 _NOTICEABLE_SECONDS = 1.0
 
 Result = TypeVar("Result")
@@ -29,15 +28,15 @@ logger = logging.getLogger(__name__)
 class Workers:
     """The threads of one node."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_kernels: int) -> None:
         # More threads than cores, so that a few very long blocks cannot make short ones queue.
         self._blocks = ThreadPoolExecutor(8 + 2 * (os.cpu_count() or 1), "block")
         self._compiler = ThreadPoolExecutor(MAX_COMPILATIONS, "compile")
         self._builder = ThreadPoolExecutor(1, "build")
         self._analyst = ThreadPoolExecutor(1, "optimum")
         self._optima_waiting = 0
-        self._compiling: dict[str, asyncio.Future[None]] = {}
-        self._compiled: set[str] = set()
+        self._kernels: dict[str, asyncio.Future[None]] = {}
+        self._max_kernels = max_kernels
 
     async def run(self, work: Callable[[], Result]) -> tuple[Result, float]:
         """Run `work` in a thread. Also gives its processor time, which leaves out any wait for the GIL."""
@@ -52,16 +51,20 @@ class Workers:
         """Run work that holds the GIL. One thread does all of it, so that the event loop keeps its share."""
         return await _to_completion(self._builder, work)
 
-    async def compile(self, settings: EqualizerSettings, *, with_link: bool = False) -> None:
-        """See that the kernel for these settings is loaded. Requests for the same settings share one job."""
-        kind = f"{settings.model_dump_json(exclude={'seed'})}{with_link}"
-        if kind in self._compiled:
-            return
-        if kind not in self._compiling:
-            if len(self._compiling) >= MAX_COMPILATIONS:
-                raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "too many kernels are being compiled: try again")
-            self._compiling[kind] = asyncio.create_task(self._compile(kind, settings, with_link))
-        await asyncio.shield(self._compiling[kind])
+    async def admit(self, equalizer: Equalizer, *, with_link: bool = False) -> None:
+        """As `compile`, for a kind of equalizer that a client has just asked for. Kernels never leave memory."""
+        kinds = self._kernels.keys() - {_LINK}
+        if equalizer.kernel_name not in kinds and len(kinds) >= self._max_kernels:
+            message = f"this server has compiled its limit of {self._max_kernels} kinds of equalizer: see --max-kernels"
+            raise RefusalError(HTTPStatus.TOO_MANY_REQUESTS, message)
+        await self.compile(equalizer, with_link=with_link)
+
+    async def compile(self, equalizer: Equalizer, *, with_link: bool = False) -> None:
+        """See that the equalizer's kernel is loaded. Requests for the same kernel share one job."""
+        what = f"the {equalizer.settings.structure} kernel for {equalizer.settings.rule}"
+        await self._load(equalizer.kernel_name, what, equalizer.compile)
+        if with_link:
+            await self._load(_LINK, "the link's kernel", lambda: Link().generate(0))
 
     async def optimum_ber(self, link: LinkSettings) -> float | None:
         """The yardstick for a link. It is simulated, so one is worked out at a time."""
@@ -73,20 +76,20 @@ class Workers:
         finally:
             self._optima_waiting -= 1
 
-    async def _compile(self, kind: str, settings: EqualizerSettings, with_link: bool) -> None:
+    async def _load(self, name: str, what: str, work: Callable[[], object]) -> None:
+        if name not in self._kernels:
+            if sum(not job.done() for job in self._kernels.values()) >= MAX_COMPILATIONS:
+                raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "too many kernels are being compiled: try again")
+            self._kernels[name] = asyncio.create_task(self._compile(what, work))
+        await asyncio.shield(self._kernels[name])
+
+    async def _compile(self, what: str, work: Callable[[], object]) -> None:
         loop = asyncio.get_running_loop()
-        notice = f"Compiling the {settings.structure} kernel for {settings.rule}. It is kept for next time."
-        reminder = loop.call_later(_NOTICEABLE_SECONDS, logger.info, notice)
+        notice = loop.call_later(_NOTICEABLE_SECONDS, logger.info, "Compiling %s. It is kept for next time.", what)
         try:
-            await loop.run_in_executor(self._compiler, lambda: Equalizer(settings).compile())
-            if with_link:
-                await loop.run_in_executor(self._compiler, Link().generate, 0)
+            await loop.run_in_executor(self._compiler, work)
         finally:
-            reminder.cancel()
-            del self._compiling[kind]
-        if len(self._compiled) >= _MAX_REMEMBERED:
-            self._compiled.clear()
-        self._compiled.add(kind)
+            notice.cancel()
 
 
 def _optimum_ber(link: LinkSettings) -> float | None:

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import socket
+from types import SimpleNamespace
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -14,7 +15,6 @@ from unsmear import EqualizerSettings
 from unsmear_client import Client, ServiceError
 from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
 from unsmear_service import workers
-from unsmear_service.refusal import RefusalError
 from unsmear_service.server import token_for
 from unsmear_service.settings import ServerSettings
 from unsmear_service.stores import store_at
@@ -129,12 +129,19 @@ def test_a_large_frame_is_refused_from_its_header(server, client):
             stream.recv(30)
 
 
-def test_compilations_are_shared_and_limited():
-    async def ask():
-        pool = workers.Workers()
-        kinds = [EqualizerSettings(training_symbols=count) for count in range(workers.MAX_COMPILATIONS + 1)]
-        return await asyncio.gather(*map(pool.compile, [*kinds, kinds[0]]), return_exceptions=True)
+@pytest.mark.parametrize(("max_kernels", "accepted", "status"), [(3, 3, 429), (99, workers.MAX_COMPILATIONS, 503)])
+def test_compilations_are_shared_and_limited(max_kernels, accepted, status):
+    compiled = []
 
-    *accepted, refused, shared = asyncio.run(ask())
-    assert not any([*accepted, shared])
-    assert isinstance(refused, RefusalError)
+    def kind(number):
+        return SimpleNamespace(
+            kernel_name=number, settings=EqualizerSettings(), compile=lambda: compiled.append(number)
+        )
+
+    async def ask():
+        pool = workers.Workers(max_kernels)
+        return await asyncio.gather(*(pool.admit(kind(n)) for n in [*range(accepted + 1), 0]), return_exceptions=True)
+
+    *granted, refused, shared = asyncio.run(ask())
+    assert (granted, refused.status, shared) == ([None] * accepted, status, None)
+    assert sorted(compiled) == list(range(accepted))
