@@ -37,7 +37,7 @@ router = APIRouter(
     prefix="/v1",
     responses={
         "4XX": {"model": Problem, "description": "Refused. Nothing has changed."},
-        503: {"model": Problem, "description": "The store has failed or the server is overloaded: try again."},
+        503: {"model": Problem, "description": "The store has failed, or the server is stopping: try again."},
     },
 )
 

@@ -5,7 +5,6 @@ import math
 import time
 
 from unsmear_service.encoding import block_message
-from unsmear_service.refusal import RefusalError
 from unsmear_service.session import Session
 
 RESUME_SECONDS = 60
@@ -35,10 +34,7 @@ async def run_link(session: Session) -> None:
         owed = math.inf if rate is None else min(owed + (now - last) * rate, 1 + 4 * tick * rate)
         last = now
         if owed >= 1:
-            try:
-                owed -= await _send(session, owed)
-            except RefusalError:  # the compiler is overloaded
-                owed = 0
+            owed -= await _send(session, owed)
         await asyncio.sleep(0 if owed >= 1 else tick)
 
 

@@ -53,10 +53,11 @@ class Workers:
 
     async def admit(self, equalizer: Equalizer, *, with_link: bool = False) -> None:
         """As `compile`, for a kind of equalizer that a client has just asked for. Kernels never leave memory."""
-        kinds = self._kernels.keys() - {_LINK}
-        if equalizer.kernel_name not in kinds and len(kinds) >= self._max_kernels:
-            message = f"this server has compiled its limit of {self._max_kernels} kinds of equalizer: see --max-kernels"
-            raise RefusalError(HTTPStatus.TOO_MANY_REQUESTS, message)
+        if equalizer.kernel_name not in self._kernels:
+            if len(self._kernels.keys() - {_LINK}) >= self._max_kernels:
+                raise _too_many(f"this server has compiled {self._max_kernels} kinds of equalizer: see --max-kernels")
+            if sum(not job.done() for job in self._kernels.values()) >= MAX_COMPILATIONS:
+                raise _too_many("too many kernels are being compiled: try again")
         await self.compile(equalizer, with_link=with_link)
 
     async def compile(self, equalizer: Equalizer, *, with_link: bool = False) -> None:
@@ -69,7 +70,7 @@ class Workers:
     async def optimum_ber(self, link: LinkSettings) -> float | None:
         """The yardstick for a link. It is simulated, so one is worked out at a time."""
         if self._optima_waiting >= MAX_OPTIMA:
-            raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "too many optima are being worked out: try again")
+            raise _too_many("too many optima are being worked out: try again")
         self._optima_waiting += 1
         try:
             return await _to_completion(self._analyst, lambda: _optimum_ber(link))
@@ -78,8 +79,6 @@ class Workers:
 
     async def _load(self, name: str, what: str, work: Callable[[], object]) -> None:
         if name not in self._kernels:
-            if sum(not job.done() for job in self._kernels.values()) >= MAX_COMPILATIONS:
-                raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "too many kernels are being compiled: try again")
             self._kernels[name] = asyncio.create_task(self._compile(what, work))
         await asyncio.shield(self._kernels[name])
 
@@ -90,6 +89,10 @@ class Workers:
             await loop.run_in_executor(self._compiler, work)
         finally:
             notice.cancel()
+
+
+def _too_many(message: str) -> RefusalError:
+    return RefusalError(HTTPStatus.TOO_MANY_REQUESTS, message)
 
 
 def _optimum_ber(link: LinkSettings) -> float | None:

@@ -129,8 +129,8 @@ def test_a_large_frame_is_refused_from_its_header(server, client):
             stream.recv(30)
 
 
-@pytest.mark.parametrize(("max_kernels", "accepted", "status"), [(3, 3, 429), (99, workers.MAX_COMPILATIONS, 503)])
-def test_compilations_are_shared_and_limited(max_kernels, accepted, status):
+@pytest.mark.parametrize(("max_kernels", "accepted"), [(3, 3), (99, workers.MAX_COMPILATIONS)])
+def test_compilations_are_shared_and_limited(max_kernels, accepted):
     compiled = []
 
     def kind(number):
@@ -143,5 +143,5 @@ def test_compilations_are_shared_and_limited(max_kernels, accepted, status):
         return await asyncio.gather(*(pool.admit(kind(n)) for n in [*range(accepted + 1), 0]), return_exceptions=True)
 
     *granted, refused, shared = asyncio.run(ask())
-    assert (granted, refused.status, shared) == ([None] * accepted, status, None)
+    assert (granted, refused.status, shared) == ([None] * accepted, 429, None)
     assert sorted(compiled) == list(range(accepted))
