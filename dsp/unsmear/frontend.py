@@ -92,7 +92,10 @@ class FrontEnd:
         self.process(samples[: int(_REHEARSED * self.ratio)][::-1])
         self.flush()
         self.memory["offset.imag"][0] *= -1
-        for path in ("offset.invalid", "mixer.steering", "clock.tracker.blocks_seen", "clock.tracker.turns_seen"):
+        forgotten = ["offset.invalid", "clock.tracker.blocks_seen", "clock.tracker.turns_seen"]
+        if abs(self.carrier_offset or 0) > 0.5 / self._order:  # it has followed an alias of a fast sweep
+            forgotten += ["mixer.steering", "carrier.tracker.finder.ever_found"]
+        for path in forgotten:
             self.memory[path][0] = 0
 
     def _run(self, rails: NDArray[np.float32], padding: int) -> Signal:

@@ -61,7 +61,7 @@ def test_outputs(options, decided):
 def test_a_wav_file_brings_its_rate_and_needs_no_reference():
     samples = with_noise(waveform(points("bpsk")[LABELS], 5, ppm=-2000), 12)
     scipy.io.wavfile.write("audio.wav", 48_000, (samples * 5000).astype("i2"))
-    result = run("--symbol-rate 9600 --output out.npy --report report.svg --json", file="audio.wav")
+    result = run("--symbol-rate 9600 --structure linear --output out.npy --report report.svg --json", file="audio.wav")
     assert json.loads(result.stdout)["clock_offset_ppm"] == pytest.approx(-2000, abs=30)
     assert np.array_equal(np.load("out.npy"), LABELS)
 

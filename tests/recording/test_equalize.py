@@ -69,7 +69,7 @@ def test_a_far_echo_gets_the_sizes_that_reach_it_and_they_repeat_the_run():
     channel = np.zeros(91)
     channel[[0, 25, 90]] = 0.3, 1, 0.7
     samples = through_channel(LABELS, channel=channel, snr_db=22)
-    result = equalize(samples, LABELS)
+    result = equalize(samples, LABELS, structure="linear")
     assert result.settings.delay >= 25
     assert result.metrics.bit_errors == 0 < result.before.bit_errors
     sizes = result.settings.model_dump(include={"structure", "taps", "feedback_taps", "delay", "training_symbols"})
@@ -98,7 +98,8 @@ def test_raw_samples_with_clock_offset_and_doppler():
 
 @pytest.mark.parametrize("ppm", [0, 400])
 def test_whole_samples_a_symbol_need_no_rates_even_if_the_clock_slips(ppm):
-    result = equalize(with_noise(waveform(points("bpsk")[LABELS], 4, ppm=ppm), 12), LABELS, samples_per_symbol=4)
+    samples = with_noise(waveform(points("bpsk")[LABELS], 4, ppm=ppm), 12)
+    result = equalize(samples, LABELS, samples_per_symbol=4, structure="linear")
     assert (result.offset, result.metrics.bit_errors, result.metrics.bits) == (0, 0, 18_000)
     assert (result.clock_offset is not None) == bool(ppm)
 
@@ -107,6 +108,11 @@ def test_a_blind_start_keeps_the_signals_polarity_and_place():
     result = equalize(SAMPLES)
     assert np.array_equal(result.decisions, LABELS)
     assert (result.offset, result.metrics.ber, result.metrics.phase_ambiguous) == (None, None, True)
+
+
+def test_a_blind_start_waits_for_a_signal_that_comes_late():
+    result = equalize(np.concatenate([with_noise(np.zeros(150_000), 20), SAMPLES]))
+    assert np.array_equal(result.decisions[150_000 + 8 :], LABELS[8:])
 
 
 def test_a_blind_start_can_be_scored():
@@ -139,7 +145,8 @@ def test_rising_levels_are_not_scored_as_gray_labels():
     [
         ((SAMPLES, random_labels(20_000, seed=1)), {}, "reference is not in the recording"),
         ((SAMPLES, "prbs31"), {}, "reference is not in the recording"),
-        ((np.zeros(5000), LABELS), {}, "reference is not in the recording"),
+        ((np.zeros(5000), LABELS), {}, "no signal"),
+        ((SAMPLES,), {"preset": "paper"}, "no blind mode"),
         ((SAMPLES, "prbs8"), {}, "no known PRBS"),
         (([],), {}, "no samples"),
         ((np.ones((9, 2)),), {}, "vector of numbers"),

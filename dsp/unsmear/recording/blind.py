@@ -22,9 +22,9 @@ def blind_lesson(samples: Sliceable, settings: EqualizerSettings, progress: Call
     """The cleanest locked stretch of the first piece that has one, or null if the equalizer never locks."""
     per_symbol = settings.samples_per_symbol
     shared = settings.model_dump(include={"modulation", "samples_per_symbol"})
+    equalizer = Equalizer(structure="linear", training_symbols=0, **shared)
     for start, stop in spans(0, len(samples) // per_symbol, _PIECE):
         piece = samples[start * per_symbol : stop * per_symbol]
-        equalizer = Equalizer(structure="linear", training_symbols=0, **shared)
         best, lesson = np.inf, None
         for _ in range(min(_LEAST_TRIED // (stop - start) + 1, 20)):
             blocks, evms = [], []

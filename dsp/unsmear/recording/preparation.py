@@ -86,7 +86,9 @@ def prepare(
         _straighten(job, found)
         if unheard := len(found.known) - len(found.present):
             job.notes.append(f"{unheard:,} symbols of the reference cannot be heard, and are scored all the same.")
-    if job.is_blind and not (settings.initial_taps or settings.preset):
+    if job.is_blind and settings.preset:
+        raise UnsmearError("the paper's preset has no blind mode: give it a reference to train on")
+    if job.is_blind and not settings.initial_taps:
         job.lesson = blind_lesson(job.samples, job.settings, partial(progress, "Starting blind"))
         if job.lesson is None:
             job.notes.append("The blind start never locked: check the modulation and the rates, or give a reference.")
@@ -102,9 +104,16 @@ def _checked(samples: ArrayLike | Sliceable, settings: EqualizerSettings) -> Sli
         raise UnsmearError(f"samples must be a vector of numbers, not {head.dtype} in {head.ndim} dimensions")
     if not len(head):
         raise UnsmearError("the recording holds no samples")
+    if not any(_varies(checked[start:stop]) for start, stop in spans(0, len(checked))):
+        raise UnsmearError("the recording holds no signal: it has no two valid samples that differ")
     if is_complex(settings.modulation) and np.isrealobj(head) and not settings.carrier_frequency:
         raise UnsmearError(f"{settings.modulation} needs complex samples, or real ones with a carrier_frequency")
     return checked
+
+
+def _varies(samples: NDArray[Any]) -> bool:
+    valid = samples[np.isfinite(samples)]
+    return bool((valid != valid[:1]).any())
 
 
 def _synchronised(raw: Sliceable, given: EqualizerSettings, progress: Callable[[float], None]) -> Prepared:
