@@ -1,5 +1,6 @@
 """Three real nodes that share a real Redis or Valkey, behind real HAProxy."""
 
+import functools
 import itertools
 import os
 import signal
@@ -130,6 +131,24 @@ def test_a_change_of_mode_outlives_its_node(cluster, client):
             twin_blocks.append(twin.process(*chunk))
     assert_unbroken(blocks, twin_blocks)
     assert session.refresh().metrics.mode == "frozen"
+
+
+def test_a_change_of_mode_just_after_the_store_restarts_is_not_late(cluster, client):
+    """Until a node has subscribed again the others may take it for dead, while it goes on answering its stream."""
+    link, session = Link(), client.create()
+
+    def change_through(node, mode):
+        return node.http.patch(f"/v1/sessions/{session.id}", json={"mode": mode}).is_success
+
+    with session.connect() as stream:
+        for mode in ("frozen", "decision_directed", "frozen"):
+            stream.process(*link.generate(BLOCK))
+            stream.save()
+            holder = streaming_node(cluster)
+            other = next(node for node in cluster.nodes if node is not holder)
+            cluster.store.restart()
+            wait_for(functools.partial(change_through, other, mode))
+            assert stream.process(*link.generate(BLOCK)).metrics.mode == mode
 
 
 def test_a_simulated_link_and_its_viewer_move_to_another_node(cluster, client):
