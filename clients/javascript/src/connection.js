@@ -99,8 +99,9 @@ export class Connection {
     if (!this.#socket) return;
     const socket = Object.assign(this.#socket, { onmessage: null, onclose: null, onerror: null });
     this.#socket = undefined;
-    if (socket.readyState === WebSocket.CONNECTING) socket.onopen = () => socket.close(1000);
-    else socket.close(1000);
+    const close = () => socket.close(cause ? 3000 : 1000); // after 1000, the server would not let a stream resume
+    if (socket.readyState === WebSocket.CONNECTING) socket.onopen = close;
+    else close();
   }
 
   /** @param {() => Message | Closed} message */
