@@ -170,11 +170,14 @@ def rest():
 
 
 def command_line():
+    imports = subprocess.run([sys.executable, "-X", "importtime", UNSMEAR, "--help"], capture_output=True, text=True)
+    heavy = [name for name in ("numba", "scipy", "fastapi") if f" {name}\n" in imports.stderr]
+    loads = f"**{', '.join(heavy)}**" if heavy else "none of numba, SciPy and FastAPI"
     with tempfile.TemporaryDirectory() as folder:
         np.save(capture := Path(folder, "capture.npy"), SAMPLES[:100_000])
         np.save(reference := Path(folder, "sent.npy"), SENT[:100_000])
         for name, arguments in {
-            "`unsmear --help`": ["--help"],
+            f"`unsmear --help`, which imports {loads}": ["--help"],
             "`unsmear simulate`, a million symbols": ["simulate"],
             "`unsmear simulate`, 100 million symbols": ["simulate", "--symbols", "100000000"],
             "`unsmear equalize`, 100,000 symbols": ["equalize", capture, "--reference", reference],

@@ -1,6 +1,7 @@
 """Times unsmear beside its peers and through its interfaces, and prints the tables of the docs."""
 
 import argparse
+import os
 import re
 
 import capacity
@@ -37,7 +38,9 @@ def main():
         text = sections[section](re.compile(options.only, re.IGNORECASE).search)
         print(text, end="\n\n", flush=True)
         if options.write:
-            tables.publish(section, f"{text}\n\n<sub>`make bench ARGS={section}` on {tables.machine()}</sub>")
+            load = os.getloadavg()[0]
+            busy = f" Other work was running (load {load:.0f}), which inflates times." if load > 4 else ""
+            tables.publish(section, f"{text}\n\n<sub>`make bench ARGS={section}` on {tables.machine()}{busy}</sub>")
 
 
 if __name__ == "__main__":
