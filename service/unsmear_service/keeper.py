@@ -1,6 +1,7 @@
 """A session's dealings with the store."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -28,6 +29,7 @@ class Keeper:
         self.fault: str | None = None
         """Why the last write failed, if it did."""
         self.lock = asyncio.Lock()
+        self._absences = store.absences()
         self._store, self._session, self._on_fenced = store, session, on_fenced
 
     async def write(self, record: Record, info: SessionInfo) -> None:
@@ -44,6 +46,17 @@ class Keeper:
             logger.info("Session %s is being saved again", self._session)
         self.record, self.fault = record, None
         monitoring.SAVE_SECONDS.observe(time.perf_counter() - started)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether another node may have taken the session since the lease was last seen."""
+        return self._store.absences() != self._absences
+
+    async def confirm(self) -> None:
+        """Give the session up if its lease is stale."""
+        self._absences = self._store.absences()
+        with contextlib.suppress(StoreError):  # a store that is down hands the session to nobody else
+            self._check(await self._store.lease(self._session) == self.lease)
 
     async def delete(self) -> None:
         self._check(await self._store.delete(self._session, self.lease))

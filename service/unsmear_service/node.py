@@ -140,9 +140,7 @@ class Node:
     async def _held(self, session_id: str) -> Session | None:
         session = self.sessions.get(session_id)
         if session is not None and self.store.shared and self.store_fault is None:
-            with contextlib.suppress(StoreError):  # without the store, no other node can have taken it either
-                if await self.store.lease(session_id) != session.keeper.lease:
-                    session.fence()
+            await session.keeper.confirm()
         if session is None or session.ending is not None:
             return None
         session.used_at = time.monotonic()

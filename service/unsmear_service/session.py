@@ -100,6 +100,8 @@ class Session:
 
     async def compute(self, step: Callable[[], Output], samples: int) -> Output:
         """Run a step of the engine, in a thread unless it will be quick. The caller holds `turn`."""
+        if self.keeper.is_in_doubt:  # or it might answer without a change that another node has accepted
+            await self.keeper.confirm()
         self._mark_dirty()
         if not self.engine.has_run:
             await self.host.workers.compile(self.engine.equalizer, with_link=self.engine.link is not None)

@@ -55,10 +55,15 @@ def test_any_node_answers_and_outlives_the_store_and_its_peer(nodes, redis):
 
 def test_a_node_that_wakes_up_is_fenced_off(nodes):
     (first_server, first), (_, second) = nodes
-    here = first.create(link={"snr_db": 20})
-    wait_for(lambda: here.refresh().samples)
-    first_server.process.send_signal(signals.SIGSTOP)
-    taken = second.session(here.id).update(running=False, link={"snr_db": 7})
-    first_server.process.send_signal(signals.SIGCONT)
-    wait_for(lambda: first_server.metric("unsmear_fenced_total") == 1)
+    here, pushed, parts = first.create(link={"snr_db": 20}), first.create(), chunks(*signal(2000), 1000)
+    with pushed.connect() as stream:
+        blocks = [stream.process(*parts[0])]
+        first_server.process.send_signal(signals.SIGSTOP)
+        taken = second.session(here.id).update(running=False, link={"snr_db": 7})
+        second.session(pushed.id).update(mode="frozen")
+        stream.send(*parts[1])
+        first_server.process.send_signal(signals.SIGCONT)
+        blocks += [stream.receive(), stream.flush()]
+    np.testing.assert_array_equal(soft_of(blocks), soft_of(unbroken(parts, {1: "frozen"})))
     assert here.refresh() == taken
+    assert first_server.metric("unsmear_fenced_total") == 2

@@ -79,6 +79,10 @@ class Store(ABC):
     async def token(self, candidate: str) -> str:
         """The token that all nodes share. It becomes `candidate` if there is none yet."""
 
+    def absences(self) -> int:
+        """How often this node may have seemed gone to the others, who would then have taken its sessions."""
+        return 0
+
     async def is_alive(self, node: str) -> bool:
         """Whether another node is running."""
         return False

@@ -8,6 +8,8 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import math
+import time
 from collections.abc import Awaitable
 from typing import Any
 from urllib.parse import urlsplit
@@ -25,6 +27,7 @@ _PREFIX = "unsmear:1:"  # with the format version
 _ALL, _ALONE, _TOKEN = (f"{_PREFIX}{name}" for name in ("sessions", "running", "token"))
 _TIMEOUT = 3.0
 _SILENCE = 2.0  # seconds without a sign of life, after which a node counts as hung
+_REGROUP = 1.0  # seconds that the nodes get to subscribe again after the store has restarted
 
 # Each script has the keys (session, all sessions, those running alone) and starts with the arguments (id, lease).
 _UNLESS_STALE = "if redis.call('HGET', KEYS[1], 'lease') ~= ARGV[2] then return false end"
@@ -79,6 +82,8 @@ class RedisStore(Store):
         self._redis = Redis.from_pool(pool)
         self._numbers = itertools.count(1)
         self._answers: dict[bytes, asyncio.Future[bytes]] = {}
+        self._subscribed_at = math.inf
+        self._awake_at, self._absences = time.monotonic(), 0
         self._tasks: set[asyncio.Future[Any]] = set()
 
     def __str__(self) -> str:
@@ -89,7 +94,9 @@ class RedisStore(Store):
         self._subscription = self._redis.pubsub()
         await _checked(self._subscription.subscribe(_channel(node)))
         await _checked(self._subscription.get_message(timeout=_TIMEOUT))  # only now do others see this node
+        self._subscribed_at = time.monotonic()
         self._spawn(self._listen(self._subscription))
+        self._spawn(self._notice_stalls())
         with contextlib.suppress(RedisError):  # a hosted server may hide its configuration
             config = await self._redis.config_get("append*")
             if (config.get("appendonly"), config.get("appendfsync")) != ("yes", "always"):
@@ -131,6 +138,12 @@ class RedisStore(Store):
         await _checked(self._redis.set(_TOKEN, candidate, nx=True))
         return str((await _checked(self._redis.get(_TOKEN))).decode())
 
+    def absences(self) -> int:
+        now = time.monotonic()
+        self._absences += now > self._awake_at + _SILENCE / 2
+        self._awake_at = now
+        return self._absences
+
     async def is_alive(self, node: str) -> bool:
         return await self._exchange(node, b"ping", b"", _SILENCE) is not None
 
@@ -155,8 +168,11 @@ class RedisStore(Store):
         number = b"%d" % next(self._numbers)
         self._answers[number] = asyncio.get_running_loop().create_future()
         try:
-            if not await self._publish(node, kind, number, body):
-                return None
+            asked_at = time.monotonic()
+            while not await self._publish(node, kind, number, body):
+                if time.monotonic() > min(self._subscribed_at + _REGROUP, asked_at + _SILENCE):
+                    return None
+                await asyncio.sleep(0.05)
             return await asyncio.wait_for(self._answers[number], timeout)
         except TimeoutError:
             return None
@@ -170,12 +186,21 @@ class RedisStore(Store):
     async def _listen(self, subscription: PubSub) -> None:
         while True:
             try:
-                message = await subscription.get_message(ignore_subscribe_messages=True, timeout=_TIMEOUT)
+                message = await subscription.get_message(timeout=_TIMEOUT)
             except (RedisError, OSError):
+                self._subscribed_at = math.inf
                 await asyncio.sleep(0.2)  # the next read connects and subscribes again
                 continue
-            if message is not None:
+            if message is not None and message["type"] == "subscribe":
+                self._subscribed_at = time.monotonic()
+                self._absences += 1
+            elif message is not None:
                 self._spawn(self._receive(*message["data"].split(b" ", 3)))
+
+    async def _notice_stalls(self) -> None:
+        while True:
+            self.absences()
+            await asyncio.sleep(_SILENCE / 8)
 
     async def _receive(self, kind: bytes, sender: bytes, number: bytes, body: bytes) -> None:
         if kind != b"answer":
