@@ -143,8 +143,9 @@ class Equalizer:
         return self._core.feedback_taps()
 
     def _memories(self) -> dict[str, Memory[Any]]:
-        raw = {"front_end": self._raw.front_end.memory, "waiting": self._raw.memory} if self._raw else {}
-        return {"core": self._core.memory, **raw}
+        if self._raw:
+            return {"core": self._core.memory, "front_end": self._raw.front_end.memory, "waiting": self._raw.memory}
+        return {"core": self._core.memory}
 
     def to_bytes(self) -> bytes:
         """Everything needed to go on bit for bit, in a versioned form that is no pickle."""

@@ -82,7 +82,7 @@ def _supervisor(shape: Geometry) -> Supervisor:
             error_scale=shape.half_gap**-2,
             limit=0.33 if shape.bits == 1 else 0.28,
             on_circle=settings.modulation in ("qpsk", "8psk"),
-            graded=bool(np.ptp(abs(shape.points)) > 0.01),
+            graded=bool(np.ptp(np.abs(shape.points)) > 0.01),
             sums=floats(3 * LANES),
         ),
         mode=DECISION_DIRECTED if stage == BLIND_MODE else stage,  # so that a blind start is readied too
@@ -113,7 +113,7 @@ def _intake(shape: Geometry) -> Intake:
             rails=shape.rails,
             samples_per_symbol=spacing,
             shortest_memory=2.0 + 4 * (shape.reach // (STRIDE // 2)),
-            fourth_moment=0 if settings.modulation == "8psk" else np.mean(shape.points**4).real,
+            fourth_moment=0 if settings.modulation == "8psk" else float(np.mean(shape.points**4).real),
             motion=weights(np.zeros(LANES), np.float64),
             channel=weights(floats(window)),
             estimate=floats(window),

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from unsmear.constellation import BITS_PER_SYMBOL, is_complex, points
 from unsmear.kernels.lanes import LANES, padded
@@ -23,7 +23,7 @@ def floats(count: int) -> Floats:
 
 
 def weights(initial: ArrayLike, dtype: type = np.float32) -> Weights:
-    values = np.ravel(initial).astype(dtype)
+    values: NDArray[Any] = np.ravel(initial).astype(dtype)
     return Weights(size=values.size, values=np.tile(values, GENERATIONS))
 
 

@@ -91,7 +91,7 @@ def linear_fields(shape: Geometry) -> Fields:
     factors = _volterra_factors(shape) if settings.structure == "volterra" else []
     solves = settings.least_squares or settings.rule == "rls"
     inputs = fields["forward"].count + fields["feedback"].count + len(factors) + 1 if solves else 0
-    powers = abs(shape.points) ** 2
+    powers = np.abs(shape.points) ** 2
     return fields | {
         "has_products": bool(factors),
         "recursive": settings.rule == "rls",

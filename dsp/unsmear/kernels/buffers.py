@@ -39,12 +39,12 @@ def element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(start, [context.cast(builder, arguments[1], index, types.intp)], inbounds=True)
 
 
-@type_callable(operator.getitem)
+@type_callable(operator.getitem)  # type: ignore[untyped-decorator]
 def _type_read(_: Any) -> Any:
     return lambda buffer, index: buffer.dtype if _indexes(buffer, index) else None
 
 
-@type_callable(operator.setitem)
+@type_callable(operator.setitem)  # type: ignore[untyped-decorator]
 def _type_write(_: Any) -> Any:
     return lambda buffer, index, value: types.void if _indexes(buffer, index) else None
 
@@ -53,18 +53,18 @@ def _indexes(buffer: Any, index: Any) -> bool:
     return isinstance(buffer, BufferType) and isinstance(index, types.Integer)
 
 
-@lower_builtin(operator.getitem, BufferType, types.Integer)
+@lower_builtin(operator.getitem, BufferType, types.Integer)  # type: ignore[untyped-decorator]
 def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return tagged(builder.load(element(context, builder, signature, arguments)), "element")
 
 
-@lower_builtin(operator.setitem, BufferType, types.Integer, types.Any)
+@lower_builtin(operator.setitem, BufferType, types.Integer, types.Any)  # type: ignore[untyped-decorator]
 def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     value = context.cast(builder, arguments[2], signature.args[2], signature.args[0].dtype)
     tagged(builder.store(value, element(context, builder, signature, arguments)), "element")
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def copy(_: Any, target: Any, at: Any, source: Any, first: Any, count: Any) -> Any:
     """`target[at : at + count] = source[first : first + count]`, unchecked, for buffers or arrays of one dtype."""
 

@@ -150,7 +150,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(element(context, builder, signature, arguments), vector.as_pointer())
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def load(_: Any, floats: Any, index: Any) -> Any:
     """`floats[index : index + LANES]`, unchecked."""
 
@@ -160,7 +160,7 @@ def load(_: Any, floats: Any, index: Any) -> Any:
     return _LanesType(floats.dtype)(floats, types.intp), generate
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def store(_: Any, floats: Any, index: Any, vector: Any) -> Any:
     """`floats[index : index + LANES] = vector`, unchecked."""
 
@@ -170,34 +170,34 @@ def store(_: Any, floats: Any, index: Any, vector: Any) -> Any:
     return types.void(floats, types.intp, _LanesType(floats.dtype)), generate
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def spread(_: Any, number: Any) -> Any:
     """A float32 vector with `number` in every lane."""
     return _LanesType(types.float32)(types.float32), lambda _, builder, __, arguments: _spread(builder, arguments[0])
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def narrow(_: Any, doubles: Any) -> Any:
     """A float64 vector rounded to float32."""
     floats = ir.VectorType(ir.FloatType(), LANES)
     return _LanesType(types.float32)(doubles), lambda _, builder, __, arguments: builder.fptrunc(arguments[0], floats)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def swap_rails(_: Any, vector: Any) -> Any:
     """Each pair of lanes exchanged: I for Q, where complex numbers lie interleaved."""
     partners = [lane ^ 1 for lane in range(LANES)]
     return vector(vector), lambda _, builder, __, arguments: _pick(builder, arguments[0], partners)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def shift_down(_: Any, vector: Any, following: Any) -> Any:
     """Each lane moved down by one, with the first of `following` coming in at the top."""
     lanes = ir.VectorType(_INDEX, LANES)(list(range(1, LANES + 1)))
     return vector(vector, vector), lambda _, builder, __, arguments: builder.shuffle_vector(*arguments, lanes)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def permute(_: Any, vector: Any, lanes: Any, index: Any) -> Any:
     """`vector[lanes[index : index + LANES]]`, for an int32 array of lane numbers."""
 
@@ -213,7 +213,7 @@ def permute(_: Any, vector: Any, lanes: Any, index: Any) -> Any:
 
 
 def _folding(combine: Callable[..., Any]) -> Any:
-    @intrinsic
+    @intrinsic  # type: ignore[untyped-decorator]
     def fold(_: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             folded = arguments[0]

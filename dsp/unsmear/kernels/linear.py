@@ -53,7 +53,7 @@ class Linear(Structure):
     def _weigh_rail(self, symbol: int, rail: int) -> float:
         sums = self.forward.weigh(symbol, rail, spread(0))
         weighed: float = total(self.products.weigh(symbol, rail, sums) if self.has_products else sums)
-        weighed += self.biases.values[rail]
+        weighed += f32(self.biases.values[rail])
         return weighed + self.feedback.weigh_serially(symbol, rail) if self.has_feedback else weighed
 
     def follow_rule(self, symbol: int, output: complex, error: complex, lesson: Lesson) -> float:

@@ -13,6 +13,7 @@ Arrays are flat and unchecked in compiled code. Saved state may be hostile, so b
 """
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from inspect import isfunction
@@ -67,7 +68,7 @@ class Field(NamedTuple):
 class PartType(types.Type):  # type: ignore[misc]
     """numba's type for a placed part: its class, and where each field lies."""
 
-    def __init__(self, part_class: type[Part], fields: tuple[Field, ...]) -> None:
+    def __init__(self, part_class: Any, fields: tuple[Field, ...]) -> None:
         self.part_class, self.fields = part_class, {field.name: field for field in fields}
         self.offsets: dict[str, int] = {}
         self.size = 0
@@ -90,13 +91,14 @@ class PartType(types.Type):  # type: ignore[misc]
         return content if kind == "part" else types.boolean if isinstance(content, bool) else types.intp
 
 
-part_type = cache(PartType)
+part_type: Callable[[Any, tuple[Field, ...]], PartType] = cache(PartType)
 
 
 def type_of(part: Part) -> PartType:
     """The type that this part has once it is placed."""
-    fields = []
-    for name, annotation, fixed in _annotations(type(part)):
+    fields: list[Field] = []
+    part_class: Any = type(part)
+    for name, annotation, fixed in _annotations(part_class):
         value = getattr(part, name)
         if isinstance(value, Part):
             fields.append(Field(name, "part", type_of(value), fixed))
@@ -106,7 +108,7 @@ def type_of(part: Part) -> PartType:
             fields.append(Field(name, "static", value, True))
         else:
             fields.append(Field(name, "number", _NUMBERS[annotation], fixed or annotation == Size, annotation == Size))
-    return part_type(type(part), tuple(fields))
+    return part_type(part_class, tuple(fields))
 
 
 @cache
@@ -120,7 +122,7 @@ def _annotations(part_class: Any) -> list[tuple[str, Any, bool]]:
 register_model(PartType)(models.OpaqueModel)
 
 
-@unbox(PartType)
+@unbox(PartType)  # type: ignore[untyped-decorator]
 def _unbox(_: PartType, handle: Any, boxing: Any) -> Any:
     address = boxing.pyapi.object_getattr_string(handle, "address")
     pointer = boxing.pyapi.long_as_voidptr(address)
@@ -144,7 +146,7 @@ def _slot(builder: Any, part: PartType, pointer: Any, name: str, content: Any) -
     return builder.bitcast(address, content.as_pointer())
 
 
-@lower_getattr_generic(PartType)
+@lower_getattr_generic(PartType)  # type: ignore[untyped-decorator]
 def _get(context: Any, builder: Any, part: PartType, pointer: Any, name: str) -> Any:
     field, kind = part.fields[name], part.type_of(name)
     if field.kind == "static":
@@ -161,7 +163,7 @@ def _get(context: Any, builder: Any, part: PartType, pointer: Any, name: str) ->
     return context.data_model_manager[kind].from_data(builder, tagged(stored, "fixed" if field.fixed else "field"))
 
 
-@lower_setattr_generic(PartType)
+@lower_setattr_generic(PartType)  # type: ignore[untyped-decorator]
 def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     part, kind = signature.args[0], signature.args[0].type_of(name)
     value = context.data_model_manager[kind].as_data(

@@ -1,5 +1,7 @@
 """Arithmetic on symbols. A symbol is a complex64 whose parts are the rails; on one rail the second compiles away."""
 
+from typing import cast
+
 import numpy as np
 
 from unsmear.kernels.compiling import f32, inline
@@ -9,7 +11,7 @@ from unsmear.kernels.parts import Floats
 STRIDE = 32
 """Symbols between two rounds of housekeeping. Strides count from the start of a burst, never from a block's."""
 
-ZERO = np.complex64(0)
+ZERO = cast(complex, np.complex64(0))
 LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 RAIL_SIGNS = np.tile(np.array([1, -1], np.float32), LANES // 2)
 

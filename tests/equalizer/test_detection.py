@@ -1,0 +1,150 @@
+"""Errors against theory and against simpler equalizers, on links of each kind."""
+
+import numpy as np
+import pytest
+from radio import waveform, with_noise
+from scipy.special import erfc
+from streams import error_rate, smeared, whole
+
+from unsmear import Equalizer
+from unsmear.constellation import label_bits, points
+
+DFE = {"structure": "linear"}
+
+
+def bent(x):
+    return x + 0.5 * np.cos(np.pi * x)
+
+
+def test_reaches_theory_with_no_smearing():
+    samples, labels = smeared(200_000, 7, channel=(1,))
+    equalizer = Equalizer()
+    whole(equalizer, samples, labels)
+    metrics, theory = equalizer.metrics, erfc(np.sqrt(10**0.7 / 2)) / 2
+    assert theory < metrics.ber < 1.25 * theory
+    assert metrics.snr_db == pytest.approx(7, abs=0.5)
+    assert metrics.evm == pytest.approx((1 + 10**0.7) ** -0.5, rel=0.1)
+    assert 0.6 < metrics.estimated_ber / theory < 1.6
+    assert 0.6 < metrics.recent_ber / theory < 1.6
+
+
+def test_snr_is_not_flattered_by_long_learning():
+    samples, labels = smeared(1_000_000, 16, channel=(1,))
+    equalizer = Equalizer()
+    equalizer.process(samples, labels[:2000])
+    assert equalizer.metrics.snr_db == pytest.approx(16, abs=0.5)
+
+
+def test_network_is_level_with_a_dfe_on_a_linear_link_and_better_on_a_bent_one():
+    straight, crooked = smeared(200_000, 11), smeared(100_000, 17, bend=bent)
+    assert error_rate(*straight) < 1.15 * error_rate(*straight, **DFE)
+    assert error_rate(*crooked) < 0.7 * error_rate(*crooked, **DFE)
+
+
+def test_volterra_undoes_a_square_law():
+    link = smeared(40_000, 26, "pam4", (0.1, 1, 0.15), bend=lambda x: x + 0.15 * x**2)
+    assert error_rate(*link, modulation="pam4", structure="volterra") < 0.2 * error_rate(*link, modulation="pam4", **DFE)
+
+
+def test_sequence_detector_shortens_a_long_channel():
+    link = smeared(150_000, 15, channel=(0.1, 0.25, 0.5, 0.65, 0.45, 0.2, -0.1, 0.1, -0.05))
+    assert error_rate(*link, structure="sequence") < 0.3 * error_rate(*link, **DFE)
+
+
+@pytest.mark.parametrize("modulation", ["pam4", "pam8", "qpsk", "8psk", "16qam", "64qam"])
+def test_each_constellation(modulation):
+    assert error_rate(*smeared(8000, 35, modulation), modulation=modulation) == 0
+
+
+@pytest.mark.parametrize("settings", [{"modulation": "qpsk"}, {"modulation": "16qam"}, {}], ids=str)
+@pytest.mark.parametrize("offset", [-0.008, 0.0005, 0.004])
+def test_carrier_offset_and_phase_noise(offset, settings):
+    samples, labels = smeared(30_000, 28, settings.get("modulation", "bpsk"))
+    wander = np.cumsum(np.random.default_rng(0).normal(0, 0.003, 30_000))
+    equalizer = Equalizer(**settings)
+    decisions = whole(equalizer, samples * np.exp(1j * (2 * np.pi * offset * np.arange(30_000) + wander)), labels[:2000])[0]
+    assert (decisions == labels)[2000:-40].all()
+    assert equalizer.metrics.carrier_offset == pytest.approx(offset, abs=1e-4)
+
+
+def test_skewed_rails():
+    samples, labels = smeared(30_000, 26, "16qam")
+    assert error_rate(np.roll(samples.real, 1) + 0.8j * samples.imag, labels, modulation="16qam") == 0
+
+
+def test_half_symbol_spacing_takes_any_timing_and_any_split():
+    labels = smeared(8000)[1]
+    samples = with_noise(waveform(2.0 * labels - 1, 2, start=0.77), 18)
+    decisions, soft = whole(Equalizer(samples_per_symbol=2), samples, labels[:2000])
+    assert (decisions[2000:7950] == labels[2000:7950]).all()
+    equalizer, pieces = Equalizer(samples_per_symbol=2), []
+    for at in range(0, len(samples), 7):
+        pieces.append(equalizer.process(samples[at : at + 7], labels[:2000][(at + 1) // 2 : (at + 8) // 2]).soft)
+    np.testing.assert_array_equal(np.concatenate([*pieces, equalizer.flush().soft]), soft)
+
+
+@pytest.mark.parametrize("structure", ["mlp", "sequence"])
+def test_follows_a_drifting_channel(structure):
+    labels = smeared(80_000)[1]
+    sent, drift = 2.0 * labels - 1, np.linspace(0.6, -0.6, 80_000)
+    samples = with_noise(drift * sent + np.roll(sent, 1) - drift * np.roll(sent, 2), 18)
+    assert error_rate(samples, labels, structure=structure) < 1e-4
+    assert error_rate(samples, labels, structure=structure, after_training="frozen") > 0.01
+
+
+def test_pilots_alone_train():
+    samples, labels = smeared(20_000)
+    equalizer = Equalizer()
+    equalizer.set_mode("training")
+    decisions = whole(equalizer, samples, np.where(np.arange(20_000) % 100 < 10, labels, 255))[0]
+    assert (decisions == labels)[10_000:-40].all()
+    assert (equalizer.metrics.trained_symbols, equalizer.metrics.bits) == (2000, 0)
+
+
+@pytest.mark.parametrize("modulation", ["bpsk", "pam4", "qpsk", "8psk", "16qam"])
+def test_blind_start_hands_over_and_owns_up_to_its_ambiguity(modulation):
+    samples, labels = smeared(30_000, 28, modulation)
+    samples = samples * np.exp(0.6j + 0.0005j * np.arange(30_000)) if np.iscomplexobj(samples) else samples
+    equalizer = Equalizer(modulation=modulation)
+    block = equalizer.process(samples)
+    assert [event.mode for event in block.events if event.kind == "mode"] == ["blind", "decision_directed"]
+    assert equalizer.metrics.phase_ambiguous
+    decided, sent = points(modulation)[block.decisions[20_000:29_000]], points(modulation)[labels]
+    fits = [abs(np.vdot(sent[20_000 + shift :][:9000], decided)) / np.vdot(decided, decided).real for shift in range(-3, 4)]
+    assert max(fits) == pytest.approx(1, abs=1e-4)
+
+
+def test_cma_scores_a_reference_and_never_trains_on_it():
+    equalizer = Equalizer(structure="linear", rule="cma")
+    whole(equalizer, *smeared(5000, channel=(1, 0.4)))
+    metrics = equalizer.metrics
+    assert (metrics.mode, metrics.trained_symbols, metrics.bits) == ("decision_directed", 0, 5000)
+
+
+def test_taps_can_be_read_and_started_from():
+    samples, labels = smeared(8000, 28, "qpsk")
+    trained = Equalizer(modulation="qpsk")
+    trained.process(samples * 300, labels[:2000])
+    taps = {"initial_taps": trained.taps, "initial_feedback_taps": trained.feedback_taps}
+    assert error_rate(samples * 300, labels, 0, modulation="qpsk", training_symbols=0, **taps) == 0
+
+
+def test_llrs_are_calibrated():
+    samples, labels = smeared(100_000, 13, "pam4", channel=(1,))
+    block = Equalizer(modulation="pam4", llrs=True, structure="linear", rule="rls").process(samples, labels[:2000])
+    llrs, bits = block.llrs[5000:], label_bits(labels[5000 : len(block.llrs)], "pam4")
+    np.testing.assert_array_equal(llrs < 0, label_bits(block.decisions[5000:], "pam4"))
+    assert np.mean(1 / (1 + np.exp(abs(llrs.astype(float))))) == pytest.approx(np.mean((llrs < 0) != bits), rel=0.25)
+
+
+def test_raw_samples_stream_through_the_front_end_and_survive_saving():
+    labels = smeared(12_000)[1]
+    samples = with_noise(waveform(2.0 * labels - 1, 3.7, ppm=2000), 15)
+    equalizer, pieces = Equalizer(sample_rate=37e3, symbol_rate=1e4), []
+    for part, known in zip(np.array_split(samples, 12), np.split(labels, 12), strict=True):
+        pieces.append(equalizer.process(part, known).soft)
+        equalizer = Equalizer.from_bytes(equalizer.to_bytes())
+    unbroken = whole(Equalizer(sample_rate=37e3, symbol_rate=1e4), samples, labels)[1]
+    np.testing.assert_array_equal(np.concatenate([*pieces, equalizer.flush().soft]), unbroken)
+    assert equalizer.metrics.bits > 9900
+    assert equalizer.metrics.bit_errors == 0

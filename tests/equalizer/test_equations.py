@@ -1,0 +1,164 @@
+"""The kernels against the equations, written plainly in float64."""
+
+import numpy as np
+import pytest
+from streams import smeared, whole
+
+from unsmear import Equalizer
+from unsmear.kernels.squashing import angle, half_tanh, logarithm, sine
+
+
+def windows(samples, taps, delay):
+    """For each symbol, its window of samples, oldest first."""
+    padded = np.concatenate([np.zeros(taps - 1 - delay), samples, np.zeros(delay)])
+    return np.lib.stride_tricks.sliding_window_view(padded, taps)
+
+
+def constrained_steps(base=0.01, floor=0.0, floor_step=0.0, multiplier=0.0):
+    """Send it each squared error, and it yields that symbol's step."""
+    squared_error = yield
+    while True:
+        step, floor, multiplier = (
+            base * (1 + 100 * multiplier),
+            floor + floor_step * (100 * multiplier - 2e-4 * floor),
+            multiplier + 0.01 * ((squared_error - floor) / 2 - multiplier),
+        )
+        squared_error = yield step
+
+
+def per_pattern_steps(target_error=0.0):
+    mean_error, squared_error = 1.0, (yield)
+    while True:
+        step = min(np.tanh(squared_error), mean_error) * (squared_error >= target_error)
+        mean_error += (squared_error / 2 - mean_error) / 512
+        squared_error = yield step
+
+
+def constant_steps():
+    while True:
+        yield 0.01
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"),
+    [
+        ({"rule": "aecbp"}, constrained_steps(floor_step=1e-5)),
+        ({"rule": "zncbp"}, constrained_steps()),
+        ({"rule": "ncbp", "noise_variance": 0.05}, constrained_steps(floor=0.05)),
+        ({"rule": "bp"}, constant_steps()),
+        ({"rule": "cil"}, per_pattern_steps()),
+        ({"rule": "coil"}, per_pattern_steps(target_error=0.01)),
+    ],
+    ids=lambda value: value["rule"] if isinstance(value, dict) else "",
+)
+def test_published_network(settings, steps):
+    samples, labels = smeared(600)
+    equalizer = Equalizer(preset="paper", seed=3, **settings)
+    rows = equalizer._core.memory["structure.hidden.weights.values"][: 7 * 16].reshape(7, 16).astype(float)
+    weights = [rows[0], rows[1], rows[2:6], rows[6].sum()]
+    velocities, momentum, expected, skipped = [0] * 4, 0.1 * (settings["rule"] == "bp"), [], 0
+    next(steps)
+    for window, sent in zip(windows(samples, 4, 2)[:-2], 2.0 * labels - 1, strict=False):
+        outer, biases, inner, bias = weights
+        hidden = 1 / (1 + np.exp(-window @ inner - biases))
+        output = np.tanh((hidden @ outer + bias) / 2)
+        step = steps.send((sent - output) ** 2)
+        delta = step * (sent - output) * (1 - output**2) / 2
+        deltas = delta * outer * hidden * (1 - hidden)
+        moves = [delta * hidden, deltas, np.outer(window, deltas), delta]
+        velocities = [momentum * old + move for old, move in zip(velocities, moves, strict=True)]
+        weights = [weight + velocity for weight, velocity in zip(weights, velocities, strict=True)]
+        expected.append(output)
+        skipped += step == 0
+    np.testing.assert_allclose(equalizer.process(samples, labels).soft, expected, atol=3e-3)
+    assert equalizer.metrics.step_size == pytest.approx(step, abs=1e-3)
+    assert equalizer.metrics.skipped_share == pytest.approx(skipped / 598, abs=0.01)
+
+
+def test_published_linear_filter():
+    samples, labels = smeared(1000)
+    weights, expected = np.zeros(4), []
+    for window, sent in zip(windows(samples, 4, 2)[:-2], 2.0 * labels - 1, strict=False):
+        expected.append(weights @ window)
+        weights = weights + 0.01 * (sent - expected[-1]) * window
+    equalizer = Equalizer(preset="paper", structure="linear")
+    np.testing.assert_allclose(equalizer.process(samples, labels).soft, expected, atol=1e-5)
+    np.testing.assert_allclose(equalizer.taps, weights[::-1], atol=1e-5)
+
+
+def test_default_network_while_it_tracks():
+    """From the state that training left: a linear path, a hidden layer beside it, and each update three symbols late."""
+    samples, labels = smeared(4000, 12, bend=lambda x: x + 0.2 * x**2)
+    equalizer, first, count = Equalizer(tracking_step=0.005), 3072, 96
+    equalizer.process(samples[: first - 5 + 10], labels[:2000])
+    equalizer.set_mode("frozen")  # which empties the queue of late updates
+    past = list(2.0 * equalizer.process(samples[first + 5 : first + 10]).decisions[-4:] - 1)
+    equalizer.set_mode("decision_directed")
+
+    def state(path):
+        return equalizer._core.memory[path].astype(float)
+
+    gain, _, offset = state("intake.level.readings.values")[:3]
+    forward, feedback = state("structure.forward.weights.values")[:16], state("structure.feedback.weights.values")[12:16]
+    linear = np.concatenate([forward, feedback, state("structure.biases.values")[:1]])
+    rows = state("structure.hidden.weights.values")[: 13 * 16].reshape(13, 16)
+    outer, inner, softness, step = rows[0], rows[1:], state("structure.softness")[0], state("structure.step")[0]
+    newest = 16 - int(state("structure.hidden.focus")[0])
+    steps = constrained_steps(0.1, state("structure.rule.error_floor")[0], 1e-5, state("structure.rule.multiplier")[0])
+    next(steps)
+    pace, queue, expected = 0.05 * min((0.2 - state("supervisor.clearest")[0]) / 0.05, 1), [], []
+    for window in windows((samples - offset) * gain, 16, 10)[first : first + count]:
+        inputs = np.concatenate([window, past[-4:], [1]])
+        seen = np.concatenate([[1], window[newest - 7 : newest], past[-4:]])
+        sums = seen @ inner
+        soft = linear @ inputs + softness * outer @ (np.minimum(abs(sums), 3) - 0.8)
+        past.append(np.sign(soft))
+        expected.append(soft)
+        queue.append((step * pace * 10 / 21 * (past[-1] - linear @ inputs) * inputs, seen, sums, soft))
+        if len(queue) > 3:
+            move, seen, sums, soft = queue.pop(0)
+            linear = linear + move
+            step = np.clip(steps.send((np.sign(soft) - soft) ** 2), 0.05, 0.3)
+            error = step * pace * (np.sign(soft) - np.clip(soft / softness, -1, 1) + 0.04 * (np.sign(soft) - soft))
+            inner = inner + np.outer(seen, error * outer * np.sign(sums) * (abs(sums) < 3))
+            outer = outer + 0.1 * error * (np.minimum(abs(sums), 3) - 0.8)
+    assert abs(outer - rows[0]).max() > 1e-4, "the layer must have moved enough for the test to see"
+    np.testing.assert_allclose(equalizer.process(samples[first + 10 :][:count]).soft, expected, atol=2e-5)
+
+
+def test_rls_reaches_the_least_squares_filter():
+    samples, labels = smeared(3000, 15)
+    equalizer = Equalizer(structure="linear", rule="rls", taps=9, delay=5, forgetting=1, training_symbols=3000)
+    equalizer.process(samples, labels)
+    inputs = np.column_stack([windows(samples, 9, 5), np.ones(3000)])[:-5]
+    best = np.linalg.lstsq(inputs, 2.0 * labels[:-5] - 1)[0]
+    np.testing.assert_allclose(equalizer.taps, best[-2::-1], atol=3e-3)
+
+
+@pytest.mark.parametrize("bend", [None, lambda x: x + 0.4 * np.cos(3 * x)], ids=["linear", "bent"])
+def test_sequence_detector_matches_viterbi_that_is_told_the_channel(bend):
+    channel = np.array([0.5, 0.7, -0.5]) / np.linalg.norm([0.5, 0.7, -0.5])
+    samples, labels = smeared(40_000, 8, channel=tuple(channel), bend=bend)
+    branches = np.arange(8)
+    means = (2.0 * (branches[:, None] >> np.arange(3) & 1) - 1) @ channel
+    costs, choices = np.zeros(4), []
+    for distances in (samples[:, None] - (bend(means) if bend else means)) ** 2:
+        candidates = (costs[branches >> 1] + distances).reshape(2, 4)
+        costs = candidates.min(axis=0)
+        choices.append(candidates.argmin(axis=0))
+    state, best = costs.argmin(), []
+    for choice in reversed(choices):
+        best.append(state & 1)
+        state = choice[state] << 1 | state >> 1
+    ours = whole(Equalizer(structure="sequence"), samples, labels[:2000])[0]
+    told = (best[::-1] != labels)[2000:-40].sum()
+    assert 100 < told < (ours != labels)[2000:-40].sum() * 1.1
+    assert (ours != labels)[2000:-40].sum() < 1.2 * told
+
+
+def test_arithmetic_functions_are_as_close_as_they_say():
+    assert max(abs(half_tanh(x) - np.tanh(x / 2)) for x in np.linspace(-20, 20, 801)) < 1e-4
+    turns = np.linspace(-0.499, 0.499, 501)
+    assert max(abs(sine(turn + 3) - np.sin(2 * np.pi * turn)) for turn in turns) < 5e-6
+    assert max(abs(angle(np.cos(2 * np.pi * turn), np.sin(2 * np.pi * turn)) - turn) for turn in turns) < 0.002
+    assert max(abs(logarithm(x) / np.log(x) - 1) for x in np.geomspace(0.2, 5, 50)) < 0.015

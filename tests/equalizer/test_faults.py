@@ -1,0 +1,127 @@
+"""Whatever came before, outputs stay finite, the lock is told truly, and the errors go back to what they were."""
+
+import numpy as np
+import pytest
+from radio import with_noise
+from streams import error_rate, smeared, whole
+
+from unsmear import Equalizer
+
+START, STOP, COUNT, HEALED = 6000, 16_000, 34_000, 28_000
+TIME = np.arange(STOP - START)
+STRUCTURES = [{}, {"structure": "linear", "rule": "nlms"}, {"structure": "linear", "rule": "rls"}, {"structure": "sequence"}]
+LINKS = [*({"modulation": "pam4"} | structure for structure in STRUCTURES), {}, {"modulation": "16qam"}]
+
+OUTAGES = {
+    "silence": lambda x: 0 * x,
+    "noise": lambda x: with_noise(0 * x, 0),
+    "loud noise": lambda x: with_noise(0 * x, -40),
+    "stuck converter": lambda x: 0 * x + 3,
+    "not a number": lambda x: x * np.nan,
+    "infinite": lambda x: 0 * x + np.inf,
+    "tone": lambda x: 0 * x + 1.4 * np.cos(0.7 * TIME),
+    "alternating": lambda x: 0 * x + 0.5 * np.cos(np.pi * TIME),
+}
+DISTURBANCES = {
+    "interference": lambda x: x + 0.7 * np.cos(0.3 * TIME),
+    "clipping": lambda x: x / np.maximum(abs(x) / 0.5, 1),
+    "spikes": lambda x: np.where(TIME % 1000 == 0, 1e30, x),
+}
+STEPS = {f"gain {gain}": (gain, 0) for gain in (1e-6, 0.5, 0.8, 1.3, 1e6)} | {f"offset {at}": (1, at) for at in (0.4, 50)}
+
+
+def name(settings):
+    return "-".join(settings.values()) or "default"
+
+
+def signal(settings):
+    return smeared(COUNT, 28, settings.get("modulation", "bpsk"))
+
+
+@pytest.mark.parametrize("settings", LINKS, ids=name)
+@pytest.mark.parametrize("fault", OUTAGES | DISTURBANCES)
+def test_heals_without_new_training(fault, settings):
+    samples, labels = signal(settings)
+    samples[START:STOP] = (OUTAGES | DISTURBANCES)[fault](samples[START:STOP])
+    assert error_rate(samples, labels, HEALED, **settings) == 0
+
+
+@pytest.mark.parametrize("settings", LINKS, ids=name)
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("start", [900, START], ids=["in training", "later"])
+def test_follows_a_step_in_level(start, step, settings):
+    samples, labels = signal(settings)
+    samples[start:] = samples[start:] * STEPS[step][0] + STEPS[step][1]
+    assert error_rate(samples, labels, HEALED, **settings) == 0
+
+
+@pytest.mark.parametrize("settings", LINKS, ids=name)
+@pytest.mark.parametrize("fault", OUTAGES)
+def test_says_when_the_signal_is_gone_and_when_it_is_back(fault, settings):
+    samples, labels = signal(settings)
+    samples[START:STOP] = OUTAGES[fault](samples[START:STOP])
+    equalizer = Equalizer(**settings)
+    events = [event for event in equalizer.process(samples, labels[:2000]).events if event.kind == "lock"]
+    assert [event.locked for event in events] == [True, False, True]
+    assert START < events[1].symbol < START + 800
+    assert STOP < events[2].symbol < STOP + 5000
+
+
+def test_learns_nothing_from_noise():
+    samples, labels = smeared(5000)
+    equalizer = Equalizer()
+    equalizer.process(np.append(samples, with_noise(np.zeros(1000), 0)), labels[:2000])
+    before = equalizer.feedback_taps
+    equalizer.process(with_noise(np.zeros(30_000), 0, seed=1))
+    np.testing.assert_array_equal(equalizer.feedback_taps, before)
+    assert equalizer.metrics.step_size == 0
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda x: (x * 30 + 128).round().astype(np.uint8),
+        lambda x: (x * 50 + 2**30).round().astype(np.int32),
+        lambda x: x.astype(np.float16),
+        lambda x: x * 1e-45,
+        lambda x: x * -1e45 + 1e50,
+        lambda x: x.tolist(),
+        lambda x: np.repeat(x, 2).astype(">f4")[::2],
+    ],
+)
+def test_any_level_and_number_type(convert):
+    samples, labels = smeared(10_000, 28, "pam4")
+    assert error_rate(convert(samples), labels, modulation="pam4") == 0
+
+
+def test_a_deep_slow_fade_costs_no_errors():
+    samples, labels = smeared(60_000, 28, "16qam")
+    assert error_rate(samples * np.geomspace(1, 0.05, 60_000), labels, modulation="16qam") == 0
+
+
+@pytest.mark.parametrize("before", [np.zeros(5000), with_noise(np.zeros(5000), 60), with_noise(np.zeros(5000), 0)])
+def test_a_preamble_after_silence_or_noise_trains(before):
+    samples, labels = smeared(6000, 28, "pam4")
+    reference = np.concatenate([np.full(5000, 255), labels[:400]])
+    decisions = whole(Equalizer(modulation="pam4", training_symbols=400), np.append(before, samples), reference)[0]
+    np.testing.assert_array_equal(decisions[5400:-40], labels[400:-40])
+
+
+def test_invalid_samples_are_counted_and_spoil_only_their_neighbours():
+    samples, labels = smeared(8000, 28, "qpsk")
+    samples[[3, 1000, 5000]] = np.nan, complex(np.inf, np.nan), complex(0, -np.inf)
+    equalizer = Equalizer(modulation="qpsk")
+    wrong = np.flatnonzero(whole(equalizer, samples, labels)[0] != labels)
+    assert equalizer.metrics.invalid_samples == 3
+    assert (abs(wrong[(wrong > 2000) & (wrong < 7990)] - 5000) < 10).all()
+
+
+@pytest.mark.parametrize("structure", ["mlp", "sequence"])
+@pytest.mark.parametrize("retrain", [False, True])
+def test_retrains_on_a_new_channel_only_if_asked(retrain, structure):
+    first, second = smeared(6000), smeared(9000, channel=(-0.3, 0.2, 0, -1, 0.5), seed=1)
+    samples, labels = (np.concatenate(pair) for pair in zip(first, second, strict=True))
+    equalizer = Equalizer(structure=structure, retrain=retrain)
+    decisions = whole(equalizer, samples, labels)[0]
+    assert equalizer.metrics.trained_symbols == (4000 if retrain else 2000)
+    assert (decisions == labels)[9000:-40].all() == retrain

@@ -1,0 +1,33 @@
+"""Signals for the equalizer's tests, made without the product's link, and ways to run an equalizer over them."""
+
+import numpy as np
+from radio import random_labels, with_noise
+
+from unsmear import Equalizer
+from unsmear.constellation import is_complex, points
+
+PAPER = (0.3482, 0.8704, 0.3482)
+MILD = (0.25, 1, 0.35)
+MILD_COMPLEX = (0.15 - 0.15j, 1, 0.4j)
+
+
+def smeared(count, snr_db=20, modulation="bpsk", channel=None, bend=None, seed=0):
+    """Samples and labels. Symbol k starts at sample k; `bend` distorts the channel's output."""
+    channel = np.array(channel or (PAPER if modulation == "bpsk" else MILD_COMPLEX if is_complex(modulation) else MILD))
+    labels = random_labels(count, modulation, seed)
+    clean = np.convolve(points(modulation)[labels], channel / np.linalg.norm(channel))[:count]
+    return with_noise(bend(clean) if bend else clean, snr_db, seed=seed), labels
+
+
+def whole(equalizer, samples, reference=None):
+    """The decisions and soft outputs of one burst."""
+    blocks = equalizer.process(samples, reference), equalizer.flush()
+    return np.concatenate([block.decisions for block in blocks]), np.concatenate([block.soft for block in blocks])
+
+
+def error_rate(samples, labels, start=2000, **settings):
+    """The share of wrong symbols from `start` on, for an equalizer that is shown only its training symbols."""
+    equalizer = Equalizer(**settings)
+    decisions, soft = whole(equalizer, samples, labels[: equalizer.settings.training_symbols])
+    assert np.isfinite(soft).all()
+    return np.mean((decisions != labels)[start:-40])
