@@ -5,8 +5,8 @@ import zlib
 
 import numpy as np
 import pytest
-from streams import smeared, whole
 
+from streams import smeared, whole
 from unsmear import Equalizer, UnsmearError
 
 
@@ -67,13 +67,17 @@ def test_a_complex_modulation_refuses_a_real_stream():
 
 def test_points_and_labels_are_the_same_reference():
     samples, labels = smeared(3000)
-    np.testing.assert_array_equal(whole(Equalizer(), samples, 2.0 * labels - 1)[1], whole(Equalizer(), samples, labels)[1])
+    np.testing.assert_array_equal(
+        whole(Equalizer(), samples, 2.0 * labels - 1)[1], whole(Equalizer(), samples, labels)[1]
+    )
 
 
 def test_resolved_settings_repeat_the_run():
     samples, labels = smeared(3000)
     first = Equalizer(structure="linear")
-    np.testing.assert_array_equal(whole(Equalizer(first.settings), samples, labels)[1], whole(first, samples, labels)[1])
+    np.testing.assert_array_equal(
+        whole(Equalizer(first.settings), samples, labels)[1], whole(first, samples, labels)[1]
+    )
 
 
 def resealed(body):

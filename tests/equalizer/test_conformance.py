@@ -4,8 +4,8 @@ import copy
 
 import numpy as np
 import pytest
-from streams import MILD, smeared, whole
 
+from streams import MILD, smeared, whole
 from unsmear import Equalizer
 from unsmear.settings import RULES
 

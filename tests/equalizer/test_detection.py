@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from radio import waveform, with_noise
 from scipy.special import erfc
-from streams import error_rate, smeared, whole
 
+from radio import waveform, with_noise
+from streams import error_rate, smeared, whole
 from unsmear import Equalizer
 from unsmear.constellation import label_bits, points
 
@@ -38,12 +38,15 @@ def test_snr_is_not_flattered_by_long_learning():
 def test_network_is_level_with_a_dfe_on_a_linear_link_and_better_on_a_bent_one():
     straight, crooked = smeared(200_000, 11), smeared(100_000, 17, bend=bent)
     assert error_rate(*straight) < 1.15 * error_rate(*straight, **DFE)
-    assert error_rate(*crooked) < 0.7 * error_rate(*crooked, **DFE)
+    trained = {"start": 10_000, "training_symbols": 10_000}
+    assert error_rate(*crooked, **trained) < 0.7 * error_rate(*crooked, **trained, **DFE)
 
 
 def test_volterra_undoes_a_square_law():
     link = smeared(40_000, 26, "pam4", (0.1, 1, 0.15), bend=lambda x: x + 0.15 * x**2)
-    assert error_rate(*link, modulation="pam4", structure="volterra") < 0.2 * error_rate(*link, modulation="pam4", **DFE)
+    assert error_rate(*link, modulation="pam4", structure="volterra") < 0.2 * error_rate(
+        *link, modulation="pam4", **DFE
+    )
 
 
 def test_sequence_detector_shortens_a_long_channel():
@@ -62,7 +65,9 @@ def test_carrier_offset_and_phase_noise(offset, settings):
     samples, labels = smeared(30_000, 28, settings.get("modulation", "bpsk"))
     wander = np.cumsum(np.random.default_rng(0).normal(0, 0.003, 30_000))
     equalizer = Equalizer(**settings)
-    decisions = whole(equalizer, samples * np.exp(1j * (2 * np.pi * offset * np.arange(30_000) + wander)), labels[:2000])[0]
+    decisions = whole(
+        equalizer, samples * np.exp(1j * (2 * np.pi * offset * np.arange(30_000) + wander)), labels[:2000]
+    )[0]
     assert (decisions == labels)[2000:-40].all()
     assert equalizer.metrics.carrier_offset == pytest.approx(offset, abs=1e-4)
 
@@ -110,7 +115,9 @@ def test_blind_start_hands_over_and_owns_up_to_its_ambiguity(modulation):
     assert [event.mode for event in block.events if event.kind == "mode"] == ["blind", "decision_directed"]
     assert equalizer.metrics.phase_ambiguous
     decided, sent = points(modulation)[block.decisions[20_000:29_000]], points(modulation)[labels]
-    fits = [abs(np.vdot(sent[20_000 + shift :][:9000], decided)) / np.vdot(decided, decided).real for shift in range(-3, 4)]
+    fits = [
+        abs(np.vdot(sent[20_000 + shift :][:9000], decided)) / np.vdot(decided, decided).real for shift in range(-3, 4)
+    ]
     assert max(fits) == pytest.approx(1, abs=1e-4)
 
 

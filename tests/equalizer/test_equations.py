@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from streams import smeared, whole
 
+from streams import smeared, whole
 from unsmear import Equalizer
 from unsmear.kernels.squashing import angle, half_tanh, logarithm, sine
 
@@ -99,7 +99,10 @@ def test_default_network_while_it_tracks():
         return equalizer._core.memory[path].astype(float)
 
     gain, _, offset = state("intake.level.readings.values")[:3]
-    forward, feedback = state("structure.forward.weights.values")[:16], state("structure.feedback.weights.values")[12:16]
+    forward, feedback = (
+        state("structure.forward.weights.values")[:16],
+        state("structure.feedback.weights.values")[12:16],
+    )
     linear = np.concatenate([forward, feedback, state("structure.biases.values")[:1]])
     rows = state("structure.hidden.weights.values")[: 13 * 16].reshape(13, 16)
     outer, inner, softness, step = rows[0], rows[1:], state("structure.softness")[0], state("structure.step")[0]
@@ -114,7 +117,7 @@ def test_default_network_while_it_tracks():
         soft = linear @ inputs + softness * outer @ (np.minimum(abs(sums), 3) - 0.8)
         past.append(np.sign(soft))
         expected.append(soft)
-        queue.append((step * pace * 10 / 21 * (past[-1] - linear @ inputs) * inputs, seen, sums, soft))
+        queue.append((min(step * pace, 0.005) * 10 / 21 * (past[-1] - linear @ inputs) * inputs, seen, sums, soft))
         if len(queue) > 3:
             move, seen, sums, soft = queue.pop(0)
             linear = linear + move

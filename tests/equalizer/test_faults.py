@@ -2,14 +2,19 @@
 
 import numpy as np
 import pytest
+
 from radio import with_noise
 from streams import error_rate, smeared, whole
-
 from unsmear import Equalizer
 
 START, STOP, COUNT, HEALED = 6000, 16_000, 34_000, 28_000
 TIME = np.arange(STOP - START)
-STRUCTURES = [{}, {"structure": "linear", "rule": "nlms"}, {"structure": "linear", "rule": "rls"}, {"structure": "sequence"}]
+STRUCTURES = [
+    {},
+    {"structure": "linear", "rule": "nlms"},
+    {"structure": "linear", "rule": "rls"},
+    {"structure": "sequence"},
+]
 LINKS = [*({"modulation": "pam4"} | structure for structure in STRUCTURES), {}, {"modulation": "16qam"}]
 
 OUTAGES = {
@@ -27,7 +32,9 @@ DISTURBANCES = {
     "clipping": lambda x: x / np.maximum(abs(x) / 0.5, 1),
     "spikes": lambda x: np.where(TIME % 1000 == 0, 1e30, x),
 }
-STEPS = {f"gain {gain}": (gain, 0) for gain in (1e-6, 0.5, 0.8, 1.3, 1e6)} | {f"offset {at}": (1, at) for at in (0.4, 50)}
+STEPS = {f"gain {gain}": (gain, 0) for gain in (1e-6, 0.5, 0.8, 1.3, 1e6)} | {
+    f"offset {at}": (1, at) for at in (0.4, 50)
+}
 
 
 def name(settings):

@@ -83,7 +83,7 @@ def _supervisor(shape: Geometry) -> Supervisor:
             limit=0.33 if shape.bits == 1 else 0.28,
             on_circle=settings.modulation in ("qpsk", "8psk"),
             graded=bool(np.ptp(np.abs(shape.points)) > 0.01),
-            sums=floats(3 * LANES),
+            sums=floats(4 * LANES),
         ),
         mode=DECISION_DIRECTED if stage == BLIND_MODE else stage,  # so that a blind start is readied too
     )

@@ -120,7 +120,8 @@ def _volterra_factors(shape: Geometry) -> list[tuple[int, ...]]:
     places = [range(sample, sample + shape.channels) for sample in samples]
     pairs = combinations_with_replacement([place for sample in places for place in sample], 2)
     triples = (triple for sample in places for triple in combinations_with_replacement(sample, 3))
-    return [*((*pair, -1) for pair in pairs), *triples]
+    # With two levels on a rail, cubes would only learn to saturate, which lowers the squared error and raises the BER.
+    return [*((*pair, -1) for pair in pairs), *(triples if shape.bits > shape.rails else ())]
 
 
 def _hidden_layer(shape: Geometry, layer: type[Layer]) -> Layer:

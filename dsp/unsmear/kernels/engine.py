@@ -162,6 +162,8 @@ class Engine(Part):
         summary[11], summary[12] = supervisor.schedule.trained, self.structure.skipped
         summary[13], summary[14] = self.step_size, self.intake.invalid_samples
         summary[15] = self.intake.carrier.offset()
+        for at in range(SUMMARY_SIZE):  # restored state can hold anything
+            summary[at] = summary[at] if abs(summary[at]) < 1e31 else 0
 
 
 @kernel

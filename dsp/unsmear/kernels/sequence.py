@@ -44,7 +44,7 @@ class Sequence(Linear):
     """The linear path models the filtered sample as a weighted sum of the window's symbols; a table holds the rest.
 
     `forward` is the filter, and `feedback`, whose window ends with the symbol itself, is that sum negated. Together
-    they give the miss, which the rule drives to zero. At first the symbol's own weight is pinned, which makes the pair
+    they give the miss, which the rule drives to the table's offset. At first the symbol's own weight is pinned, which makes the pair
     a DFE whose forward filter shortens the channel. The design may instead pin the filter to one raw sample.
 
     The trellis runs `latency` symbols ahead, and everything learns from its final decisions.
@@ -78,8 +78,7 @@ class Sequence(Linear):
         self.feedback.push(symbol, point)
         miss = self.weigh(symbol)
         self.miss_real, self.miss_imaginary = miss.real, miss.imag
-        offset = self.offsets[self._branches() + window] if self.rails == 2 else f32(0)
-        output = point + miss - complex(self.offsets[window], offset)
+        output = point + miss - self._offset(window)
         return Guess(point, output, output)
 
     def learn(self, symbol: int, slicer: Slicer, guess: Guess, lesson: Lesson) -> float:
@@ -92,7 +91,10 @@ class Sequence(Linear):
             )
         if lesson.kind != HOLD and lesson.kind != BLIND:
             self._tabulate(miss)
-        return self.follow_rule(symbol, guess.output, -miss, lesson)
+        return self.follow_rule(symbol, guess.output, self._offset(self.window) - miss, lesson)
+
+    def _offset(self, window: int) -> complex:
+        return complex(self.offsets[window], self.offsets[self._branches() + window] if self.rails == 2 else f32(0))
 
     def _filter(self, symbol: int) -> complex:
         real = total(self.forward.weigh(symbol, 0, spread(0)))

@@ -15,7 +15,7 @@ from unsmear.kernels.taps import INITIAL, LIVE, RECENT, SPARE, TRUSTED
 _SNAPSHOT_REVIEWS = 4
 _SHAKEN_REVIEWS = 8
 _TRIAL_REVIEWS = 32
-_HOPELESS_BLUR = 0.75
+_HOPELESS_BLUR = 0.8
 _DIVERGED_BLUR = 3.5
 
 
@@ -155,7 +155,7 @@ class Supervisor(Part):
         self.waited += 1
         if coached:
             self.training_blur = at_most(lock.blur, f32(0.5) * (lock.blur + lock.latest))
-            changed = lock.blur > f32(4) * usual + f32(0.05) or lock.latest > _HOPELESS_BLUR
+            changed = lock.blur > f32(4) * usual + f32(0.05) or at_most(lock.latest, lock.blur) > _HOPELESS_BLUR
             if changed and self.schedule.learnt > self.settling:
                 self._restart(structure, blind=False)
         if self.mode == BLIND_MODE:
@@ -179,8 +179,8 @@ class Supervisor(Part):
     def _keep(self, structure: Structure, intake: Intake, was_locked: bool) -> None:
         """Locked: renew the snapshots."""
         self.clearest = at_most(self.clearest, self.lock.usual)
-        # A trial can settle on another of the constellation's symmetries.
-        self.ambiguous |= self.trial > 0 and intake.channels == 2
+        # A trial can settle on another of the constellation's symmetries, or on another delay.
+        self.ambiguous |= self.trial > 0
         self.trial = 0
         if not self.trusting:
             self.trust(structure, intake)
