@@ -39,7 +39,7 @@ reproduce: install ## Run the two papers' experiments; SPEECH=folder holds the s
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m experiments.reproduce --speech "$(SPEECH)"
 
 choosing: install ## Measure and draw the structures' BER for docs/choosing.md
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m experiments.choosing docs/images
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m experiments.choosing
 
 install: .venv/.development ## Install the product and its development tools in .venv/
 

@@ -1,11 +1,10 @@
 """The AECBP paper's figures 2 to 5, on the product's equalizer: 1,000 runs of 10,000 symbols at 20 dB."""
 
-from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from experiments.report import print_table, save
+from experiments.report import report_figure, report_table
 from unsmear import sweep
 from unsmear.analysis.plots import draw_bers, draw_mse, draw_steps
 from unsmear.analysis.sweep import LearningCurve
@@ -26,12 +25,12 @@ OURS: dict[str, dict[str, Any]] = {
 }
 
 
-def run(images: Path, runs: int = 1000) -> None:
+def run(runs: int = 1000) -> None:
     equalizers = CONSTRAINED | BASELINES | LARGE_STEPS | OURS
     learning = sweep(equalizers, [], curve_snr_db=SNR_DB, curve_runs=runs, curve_symbols=SYMBOLS)
     curves = {curve.name: curve for curve in learning.curves}
-    print_table(
-        f"Learning at {SNR_DB} dB: means of {runs} runs",
+    report_table(
+        "Learning curves",
         ("Equalizer", "Symbols to MSE 0.1", "Final MSE", "Largest step", "Final step"),
         (_learning_row(curve) for curve in curves.values()),
     )
@@ -42,8 +41,8 @@ def run(images: Path, runs: int = 1000) -> None:
     points = sweep(contest, range(8, 21, 2), yardsticks=False, curve_runs=0, **effort).points
     shown = (12, 16, 20)
     cells = {(point.name, point.snr_db): f"{point.ber:.1e} ({point.low:.1e} to {point.high:.1e})" for point in points}
-    print_table(
-        f"BER with the weights frozen after {SYMBOLS:,} symbols, and its 95% interval",
+    report_table(
+        "BER after training",
         ("Equalizer", *(f"{snr_db} dB" for snr_db in shown)),
         ((name, *(cells[name, snr_db] for snr_db in shown)) for name in contest),
     )
@@ -60,7 +59,7 @@ def run(images: Path, runs: int = 1000) -> None:
     for axes, title in zip(panels, (*titles, "Their BER"), strict=True):
         axes.set_title(title)
         axes.legend(frameon=False)
-    save(figure, images / "papers-equalization.png")
+    report_figure("papers-equalization.png", figure)
 
 
 def _learning_row(curve: LearningCurve) -> tuple[object, ...]:

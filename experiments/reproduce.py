@@ -1,4 +1,4 @@
-"""Runs the experiments of both papers: prints their tables and draws their figures."""
+"""Runs the experiments of both papers: prints their tables, and renews the tables and figures of docs/papers.md."""
 
 import argparse
 from pathlib import Path
@@ -8,11 +8,10 @@ from experiments import equalization, small_problems, speech
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=Path, default=Path("docs/images"), help="where the figures go")
     parser.add_argument("--speech", type=Path, help=f"the folder of {speech.SPEAKERS_FILE} and {speech.VOWELS_FILE}")
     options = parser.parse_args()
-    equalization.run(options.images)
-    small_problems.run(options.images)
+    equalization.run()
+    small_problems.run()
     speech.run(options.speech)
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from experiments import batch
 from experiments.network import Array, Network, Patterns
-from experiments.report import print_table, save
+from experiments.report import report_figure, report_table
 from unsmear.analysis.plots import LEGEND_BELOW
 from unsmear.kernels.rules import ErrorConstrained, StepRule
 
@@ -55,7 +54,7 @@ def mse_curve(method: Method, network: Network, passes: int) -> Array:
     return np.pad(2 * losses, (0, passes - len(losses)), "edge")
 
 
-def run(images: Path, runs: int = 21) -> None:
+def run(runs: int = 21) -> None:
     problems = {"XOR, 2-6-1": (xor, 6, 2000, 0.01), "Noisy sine, 1-20-1": (noisy_sine, 20, 2000, 0.05)}
     figure = Figure(figsize=(10, 4), layout="constrained")
     for axes, (title, (patterns, hidden, passes, goal)) in zip(figure.subplots(1, 2), problems.items(), strict=True):
@@ -70,6 +69,6 @@ def run(images: Path, runs: int = 21) -> None:
             rows.append((name, f"{needed:.0f}" if needed < np.inf else f"over {passes}", f"{reached.sum()} of {runs}"))
         axes.set(title=title, xlabel="Passes over the data", ylabel="Median MSE", ylim=(goal / 10, 3))
         axes.grid(alpha=0.3)
-        print_table(title, ("Method", f"Median passes to MSE {goal}", "Runs that get there"), rows)
+        report_table(title, ("Method", f"Median passes to MSE {goal}", "Runs that get there"), rows)
     figure.legend(*axes.get_legend_handles_labels(), **LEGEND_BELOW | {"ncols": 4})
-    save(figure, images / "papers-small-problems.png")
+    report_figure("papers-small-problems.png", figure)

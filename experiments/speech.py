@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from experiments import batch
 from experiments.network import Array, Network, Patterns
-from experiments.report import print_table
+from experiments.report import report_table
 from unsmear.kernels.rules import PerPattern, StepRule
 
 SPEAKERS_FILE, VOWELS_FILE = "japanese-vowels.csv", "deterding-vowels.csv"
@@ -136,7 +136,7 @@ def compare(title: str, tuning: list[Trial], trials: list[Trial]) -> None:
         figures = f"{epochs:g}", f"{passes:,.0f}", f"{1000 * seconds:.1f}", f"{accuracy:.1%}", f"{converged:.0%}"
         rows.append((name, step, *figures))
     headings = "Method", "Step", "Epochs", "Backward passes", "Time (ms)", "Accuracy", "Converged"
-    print_table(f"{title}, {len(trials)} networks: median costs and mean accuracy", headings, rows)
+    report_table(title, headings, rows)
 
 
 def run(folder: Path | None) -> None:

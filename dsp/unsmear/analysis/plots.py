@@ -13,11 +13,11 @@ from unsmear.analysis.simulation import Simulation
 from unsmear.analysis.sweep import LearningCurve, Point, Sweep
 
 _YARDSTICK_STYLES: dict[str, dict[str, Any]] = {
-    "no equalizer": {"color": "0.6", "linestyle": ":", "marker": "."},
-    "best linear": {"color": "0.5", "linestyle": "--", "marker": "."},
-    "optimum": {"color": "black", "linestyle": "-.", "marker": "."},
+    "no equalizer": {"color": "0.6", "linestyle": ":", "marker": "|"},
+    "best linear": {"color": "0.5", "linestyle": "--", "marker": "|"},
+    "optimum": {"color": "black", "linestyle": "-.", "marker": "|"},
 }
-_MARKERS = "osD^PX*h"
+_MARKERS = "os+x^vD*"  # open, so that equalizers with the same BER all show
 LEGEND_BELOW: dict[str, Any] = {"loc": "outside lower center", "ncols": 3, "frameon": False}
 
 
@@ -42,7 +42,7 @@ def draw_bers(axes: Axes, points: Sequence[Point]) -> None:
         table = np.array([(point.snr_db, point.ber, point.low, point.high) for point in group])
         snr_db, ber, low, high = table[table[:, 1] > 0].T
         style = _YARDSTICK_STYLES.get(name, {"color": f"C{index}", "marker": _MARKERS[index % len(_MARKERS)]})
-        axes.plot(snr_db, ber, label=name, linewidth=1.4, markersize=4, **style)
+        axes.plot(snr_db, ber, label=name, linewidth=1.4, markersize=7, fillstyle="none", **style)
         axes.fill_between(snr_db, low, high, color=style["color"], alpha=0.15, linewidth=0)
     lowest = min((point.ber or point.high for point in points), default=0.1)
     axes.set(ylim=(lowest / 2, 0.6), yscale="log", xlabel="SNR (dB)", ylabel="BER")
