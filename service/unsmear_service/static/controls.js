@@ -34,7 +34,11 @@ export class Controls {
     this.#pause.onclick = () => this.#update({ running: !this.#shown?.running }, "");
     find("reset", HTMLButtonElement).onclick = () => this.#onAll((feed) => feed.session.reset(), "run");
     for (const radio of this.#modes) {
-      radio.onchange = () => this.#update({ mode: /** @type {SessionInfo["mode"]} */ (radio.value) }, "change");
+      radio.onchange = () =>
+        this.#update(
+          { mode: /** @type {SessionInfo["mode"]} */ (radio.value) },
+          radio.value === "auto" ? "recent" : "change",
+        );
     }
 
     this.#snr.oninput = () => write("snr-value", decibels(this.#snr.valueAsNumber));

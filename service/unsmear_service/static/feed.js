@@ -62,11 +62,13 @@ export class Feed {
     return this.marks.findLast((mark) => mark.kind === "link")?.symbol ?? 0;
   }
 
-  /** Where the last burst of marks began: a new channel, the loss of lock and its return are one change. */
+  /** Where the last change began. A new channel, the loss of lock, retraining and the relock are all one change. */
   get lastChange() {
-    const begins = (/** @type {Mark} */ mark, /** @type {number} */ index) =>
-      mark.kind === "link" || mark.symbol - (this.marks[index - 1]?.symbol ?? 0) > BURST;
-    return this.marks.findLast(begins)?.symbol ?? 0;
+    const cause = this.marks.findLast((mark, index) => {
+      const alone = mark.symbol - (this.marks[index - 1]?.symbol ?? 0) > BURST;
+      return mark.kind === "link" || (alone && (mark.alarm || (mark.kind === "mode" && this.info.mode !== "auto")));
+    });
+    return cause?.symbol ?? 0;
   }
 
   /**
