@@ -72,11 +72,11 @@ def _fill_untuned(values: dict[str, Any], given: EqualizerSettings, rule: Rule) 
         "taps", min(max(24 if structure == "sequence" else 16, (given.delay or 0) * 8 // 5 + 1) * spacing, MAX_TAPS)
     )
     feedback = {
-        "mlp": 4,
+        "mlp": 5,
         "sequence": _TRELLIS_MEMORY[BITS_PER_SYMBOL[given.modulation]],
         # A named textbook rule gets the textbook's plain filter, unless feedback is asked for.
-        "linear": 0 if given.rule else 4,
-        "volterra": 0 if given.rule else 4,
+        "linear": 0 if given.rule else 5,
+        "volterra": 0 if given.rule else 5,
     }[structure]
     # With feedback to cancel what trails a symbol, more of the window is better spent on what leads it.
     fed_back = values.setdefault("feedback_taps", feedback)

@@ -87,12 +87,12 @@ def test_published_linear_filter():
 
 
 def test_default_network_while_it_tracks():
-    """From the state that training left: a linear path, a hidden layer beside it, and each update three symbols late."""
+    """From the state that training left: a linear path, a hidden layer, and each update three symbols late."""
     samples, labels = smeared(4000, 12, bend=lambda x: x + 0.2 * x**2)
     equalizer, first, count = Equalizer(tracking_step=0.005), 3072, 96
     equalizer.process(samples[: first - 5 + 10], labels[:2000])
     equalizer.set_mode("frozen")  # which empties the queue of late updates
-    past = list(2.0 * equalizer.process(samples[first + 5 : first + 10]).decisions[-4:] - 1)
+    past = list(2.0 * equalizer.process(samples[first + 5 : first + 10]).decisions[-5:] - 1)
     equalizer.set_mode("decision_directed")
 
     def state(path):
@@ -101,23 +101,23 @@ def test_default_network_while_it_tracks():
     gain, _, offset = state("intake.level.readings.values")[:3]
     forward, feedback = (
         state("structure.forward.weights.values")[:16],
-        state("structure.feedback.weights.values")[12:16],
+        state("structure.feedback.weights.values")[11:16],
     )
     linear = np.concatenate([forward, feedback, state("structure.biases.values")[:1]])
-    rows = state("structure.hidden.weights.values")[: 13 * 16].reshape(13, 16)
+    rows = state("structure.hidden.weights.values")[: 14 * 16].reshape(14, 16)
     outer, inner, softness, step = rows[0], rows[1:], state("structure.softness")[0], state("structure.step")[0]
     newest = 16 - int(state("structure.hidden.focus")[0])
     steps = constrained_steps(0.1, state("structure.rule.error_floor")[0], 1e-5, state("structure.rule.multiplier")[0])
     next(steps)
     pace, queue, expected = 0.05 * min((0.2 - state("supervisor.clearest")[0]) / 0.05, 1), [], []
     for window in windows((samples - offset) * gain, 16, 10)[first : first + count]:
-        inputs = np.concatenate([window, past[-4:], [1]])
-        seen = np.concatenate([[1], window[newest - 7 : newest], past[-4:]])
+        inputs = np.concatenate([window, past[-5:], [1]])
+        seen = np.concatenate([[1], window[newest - 7 : newest], past[-5:]])
         sums = seen @ inner
         soft = linear @ inputs + softness * outer @ (np.minimum(abs(sums), 3) - 0.8)
         past.append(np.sign(soft))
         expected.append(soft)
-        queue.append((min(step * pace, 0.005) * 10 / 21 * (past[-1] - linear @ inputs) * inputs, seen, sums, soft))
+        queue.append((min(step * pace, 0.005) * 10 / 22 * (past[-1] - linear @ inputs) * inputs, seen, sums, soft))
         if len(queue) > 3:
             move, seen, sums, soft = queue.pop(0)
             linear = linear + move

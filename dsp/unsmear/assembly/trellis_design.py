@@ -18,7 +18,7 @@ from unsmear.kernels.taps import GENERATIONS, INITIAL
 Doubles = NDArray[np.float64]
 
 _RAW_SHIFTS = range(-2, 7)  # samples from a symbol's own to the first that it reaches
-_PREFERENCE = 1.15  # a raw sample whose misses are white is all that there is to know, so it wins a near tie
+_PREFERENCE = 1.15  # a raw sample whose misses are only noise is all that there is to know, so it wins a near tie
 
 
 @dataclass
@@ -86,10 +86,20 @@ class TrellisDesign:
         misses = samples - inputs @ model
         table = self._tabulate(windows, misses)
         misses -= table.offsets[windows % len(table.offsets)]
-        correlation = abs(np.vdot(misses[1:], misses[:-1])) / (np.vdot(misses, misses) + 1e-30)
-        handicap = 1 / _PREFERENCE if correlation < 0.02 + 3 / np.sqrt(len(misses)) else _PREFERENCE
+        handicap = 1 / _PREFERENCE if self._only_noise(misses, symbols) else _PREFERENCE
         # Of shifts that all hold the channel, the latest needs the shortest span.
         return Candidate(shift, model, table, self._error_rate(model, table, handicap) - 0.05 * shift)
+
+    def _only_noise(self, misses: Doubles, symbols: NDArray[np.intp]) -> bool:
+        """Whether neither the last miss nor the two symbols on each side of the window explain any of these misses."""
+        reach = 2 * self.rails
+        older, newer = (
+            self.inputs[self.windows[symbols - 2], :reach],
+            self.inputs[self.windows[symbols + 2], -1 - reach : -1],
+        )
+        clues = np.hstack([older, newer, np.roll(misses, 1, axis=0)])
+        explained = clues @ np.linalg.lstsq(clues.T @ clues, clues.T @ misses)[0]
+        return bool(np.sum(explained**2) < (0.01 + 3 * clues.shape[1] / len(misses)) * np.sum(misses**2))
 
     def _tabulate(self, windows: NDArray[np.intp], misses: Doubles) -> Table:
         """The span that best predicts each symbol's miss from all the others'. A longer one must earn its cells."""

@@ -31,7 +31,7 @@ class LockDetector(Part):
     graded: Final[bool]
     """Points have several moduli, so an output at the wrong scale can settle on some of them."""
     sums: Floats
-    """By lane, since the last verdict: squared errors, their squares, their parts across the radius, squared outputs."""
+    """Since the last verdict: squared errors, their squares, their parts across the radius, and squared outputs."""
     locked: bool = False
     latest: float = 1.0
     """The blur in the last review."""

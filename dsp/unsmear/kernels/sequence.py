@@ -44,8 +44,8 @@ class Sequence(Linear):
     """The linear path models the filtered sample as a weighted sum of the window's symbols; a table holds the rest.
 
     `forward` is the filter, and `feedback`, whose window ends with the symbol itself, is that sum negated. Together
-    they give the miss, which the rule drives to the table's offset. At first the symbol's own weight is pinned, which makes the pair
-    a DFE whose forward filter shortens the channel. The design may instead pin the filter to one raw sample.
+    they give the miss, which the rule drives to the table's offset. At first the symbol's own weight is pinned, which
+    makes the pair a DFE whose forward filter shortens the channel. The design may instead pin the filter to one sample.
 
     The trellis runs `latency` symbols ahead, and everything learns from its final decisions.
     """

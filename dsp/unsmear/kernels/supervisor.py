@@ -15,6 +15,7 @@ from unsmear.kernels.taps import INITIAL, LIVE, RECENT, SPARE, TRUSTED
 _SNAPSHOT_REVIEWS = 4
 _SHAKEN_REVIEWS = 8
 _TRIAL_REVIEWS = 32
+_DOUBTFUL_BLUR = f32(0.2)
 _HOPELESS_BLUR = 0.8
 _DIVERGED_BLUR = 3.5
 
@@ -66,7 +67,7 @@ class Supervisor(Part):
 
     def confidence(self) -> float:
         """How far to rely on decisions. Where the eye never opened well, learning from them does harm."""
-        return f32(at_most(at_least((f32(0.2) - self.clearest) / f32(0.05), 0), 1))
+        return f32(at_most(at_least((_DOUBTFUL_BLUR - self.clearest) / f32(0.05), 0), 1))
 
     @outline
     def enter_mode(self, structure: Structure, intake: Intake) -> None:
