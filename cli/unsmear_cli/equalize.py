@@ -25,7 +25,7 @@ def _option(panel: str, text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False)
 
 
-@command(without=("llrs",))
+@command(without=("llrs", "retrain", "complex_samples"))
 def equalize(
     file: Annotated[Path, typer.Argument(help="SigMF, WAV, .npy, .npz, .mat, text, CSV or raw samples.")],
     settings: EqualizerSettings,

@@ -31,12 +31,14 @@ def test_the_reported_ber_is_the_count_over_the_untrained_symbols():
     assert result.before.ber == pytest.approx(np.mean((samples > 0) != LABELS), rel=0.1)
 
 
-def test_scored_symbols_influence_no_output():
-    spoilt = LABELS.copy()
-    spoilt[5000::50] ^= 1
-    first, second = equalize(SAMPLES, LABELS), equalize(SAMPLES, spoilt)
+@pytest.mark.parametrize("invalid", [0, 600])
+def test_scored_symbols_influence_no_output(invalid):
+    samples, spoilt = SAMPLES.copy(), LABELS.copy()
+    samples[1200 : 1200 + invalid] = np.nan
+    spoilt[2100::50] ^= 1
+    first, second = equalize(samples, LABELS), equalize(samples, spoilt)
     assert np.array_equal(first.soft, second.soft)
-    assert (first.metrics.bit_errors, second.metrics.bit_errors) == (0, 300)
+    assert (first.metrics.bit_errors, second.metrics.bit_errors) == (0, 358)
 
 
 @pytest.mark.parametrize(("period", "copies"), [(127, 1), (127, 30), (3000, 1), (7000, 1)])
@@ -146,6 +148,7 @@ def test_rising_levels_are_not_scored_as_gray_labels():
         ((SAMPLES, random_labels(20_000, seed=1)), {}, "reference is not in the recording"),
         ((SAMPLES, "prbs31"), {}, "reference is not in the recording"),
         ((np.zeros(5000), LABELS), {}, "no signal"),
+        ((SAMPLES, LABELS), {"retrain": True}, "is for streams"),
         ((SAMPLES,), {"preset": "paper"}, "no blind mode"),
         ((SAMPLES, "prbs8"), {}, "no known PRBS"),
         (([],), {}, "no samples"),

@@ -37,6 +37,10 @@ class Pass:
         known = int(np.count_nonzero(lesson.labels != UNKNOWN))
         return cls(Equalizer(settings.replace(training_symbols=known)), samples, lesson, scored)
 
+    @property
+    def symbols(self) -> int:
+        return len(self.samples) // self.equalizer.settings.samples_per_symbol
+
     def blocks(self, first: int) -> Iterator[Block]:
         """The decisions from the recording's symbol `first` on."""
         for block in self._run():
@@ -54,7 +58,7 @@ class Pass:
 
     def _run(self) -> Iterator[Block]:
         lesson, step = self.lesson, self.equalizer.settings.samples_per_symbol
-        symbols, start = len(self.samples) // step, lesson.start
+        symbols, start = self.symbols, lesson.start
         longest = int(np.clip(symbols // _LOOKS, 256, CHUNK // step))
         while start < symbols:
             stop = min(start + min((start - lesson.start) // 4 + 4, longest), symbols)
@@ -62,8 +66,8 @@ class Pass:
             if start < lesson.stop:
                 stop = min(stop, lesson.stop)
                 reference = lesson.labels[start - lesson.start : stop - lesson.start]
-            elif self.scored and symbols - stop < CHUNK:  # for the running metrics, which remember no more
-                reference = self.scored[start:stop]
+            elif self.scored and symbols - stop < CHUNK and self.equalizer.metrics.mode != "training":
+                reference = self.scored[start:stop]  # only for the running metrics, which remember no further back
             yield self.equalizer.process(self.samples[start * step : stop * step], reference)
             if not self.history or stop - lesson.start > 1.005 * self.history[-1].symbols:
                 self.history.append(self.equalizer.metrics)
@@ -73,13 +77,20 @@ class Pass:
         yield self.equalizer.flush()
 
 
+def timeline(forward: Pass, backward: Pass | None) -> list[tuple[range, Metrics]]:
+    """Consecutive stretches of the whole recording, each with the metrics after it was decided."""
+    symbols = forward.symbols
+    earlier = backward.timeline()[::-1] if backward else []
+    looks = [(range(symbols - part.stop, symbols - part.start), look) for part, look in earlier] + forward.timeline()
+    return looks or [(range(symbols), forward.equalizer.metrics)]
+
+
 def outwards(forward: Pass, backward: Pass | None, progress: Callable[[int], None]) -> Iterator[Block]:
     """Every symbol's decision, in the recording's order. `progress` is told how many more symbols are done."""
     middle = (forward.lesson.start + forward.lesson.stop) // 2 if backward else 0
     if backward:
-        symbols = len(backward.samples) // backward.equalizer.settings.samples_per_symbol
         decisions, soft, llrs = Spool(), Spool(), Spool()
-        for block in backward.blocks(symbols - middle):
+        for block in backward.blocks(backward.symbols - middle):
             decisions.append(block.decisions)
             soft.append(block.soft)
             if block.llrs is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unsmear.constellation import UNKNOWN, Labels, Signal
-from unsmear.recording.decoding import Pass, outwards
+from unsmear.recording.decoding import Pass, outwards, timeline
 from unsmear.recording.design import design
 from unsmear.recording.lessons import Lesson
 from unsmear.recording.preparation import Prepared, Progress, prepare
@@ -100,11 +100,7 @@ def decode(job: Prepared, settings: EqualizerSettings, take: Callable[[Block], N
         settings, reverse, notes = design(job, lesson, settings)
         backward = Pass.of(reverse, backwards(job.samples), lesson.backwards(job.symbols), None)
     forward = Pass.of(settings, job.samples, lesson, job.scored)
-    score, done, soft = Score(job.symbols, settings.modulation), 0, []
-    first_shown = max(min(lesson.stop, job.symbols - _SHOWN), 0)
-    shown = range(first_shown, min(first_shown + _SHOWN, job.symbols))
-    if job.is_blind and job.lesson:  # a burst may end with it
-        shown = range(lesson.start, lesson.stop)
+    score, shown, done, soft = Score(job.symbols, settings.modulation), _shown(job, lesson), 0, []
 
     def advance(count: int) -> None:
         nonlocal done
@@ -117,20 +113,24 @@ def decode(job: Prepared, settings: EqualizerSettings, take: Callable[[Block], N
         if block.start < shown.stop and block.start + len(block.soft) > shown.start:
             soft.append(block.soft[max(shown.start - block.start, 0) : shown.stop - block.start].copy())
         take(block)
-    earlier = (
-        [(range(job.symbols - part.stop, job.symbols - part.start), look) for part, look in backward.timeline()]
-        if backward
-        else []
-    )
-    timeline = earlier[::-1] + forward.timeline() or [(range(job.symbols), forward.equalizer.metrics)]
     taps = forward.equalizer.taps if forward.trained_taps is None else forward.trained_taps
-    trace = Trace(forward.history, timeline, range(lesson.start, lesson.stop), score, shown, np.concatenate(soft), taps)
+    looks = timeline(forward, backward)
+    trace = Trace(forward.history, looks, range(lesson.start, lesson.stop), score, shown, np.concatenate(soft), taps)
     return _summarise(job, forward, backward, trace, notes)
+
+
+def _shown(job: Prepared, lesson: Lesson) -> range:
+    """The symbols to draw: those after the lesson, or a blind lesson itself, with which a burst may end."""
+    if job.is_blind and job.lesson:
+        return range(lesson.start, lesson.stop)
+    first = max(min(lesson.stop, job.symbols - _SHOWN), 0)
+    return range(first, min(first + _SHOWN, job.symbols))
 
 
 def _summarise(job: Prepared, forward: Pass, backward: Pass | None, trace: Trace, notes: list[str]) -> Summary:
     last, after = forward.equalizer.metrics, trace.score.rate()
     trained = 0 if job.is_blind else int(np.count_nonzero(forward.lesson.labels != UNKNOWN))
+    residue = -last.carrier_offset if job.found and job.found.mirrored else last.carrier_offset
     metrics = replace(
         last,
         symbols=job.symbols,
@@ -141,8 +141,7 @@ def _summarise(job: Prepared, forward: Pass, backward: Pass | None, trace: Trace
         recent_ber=last.recent_ber if job.scored else None,
         trained_symbols=trained,
         invalid_samples=job.invalid_samples + last.invalid_samples + _invalid_before(backward),
-        carrier_offset=(job.carrier_offset or 0)
-        + last.carrier_offset * (-1 if job.found and job.found.mirrored else 1),
+        carrier_offset=(job.carrier_offset or 0) + residue,
         phase_ambiguous=job.found is None or last.phase_ambiguous,
     )
     weights, locked, snrs = np.array([(len(part), look.locked, look.snr_db) for part, look in trace.timeline]).T

@@ -73,6 +73,8 @@ def prepare(
     progress: Progress,
 ) -> Prepared:
     """Recover clock and carrier, find the reference, and decide what to train on and what to score."""
+    if settings.retrain:
+        raise UnsmearError("retrain is for streams: in a recording it would train on the symbols that are scored")
     raw = _checked(samples, settings)
     sought = None if reference is None else Reference(reference, settings, reference_kind)
     job = _synchronised(raw, settings, partial(progress, "Recovering the clock"))

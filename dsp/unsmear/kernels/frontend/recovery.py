@@ -180,7 +180,7 @@ def receive(chain: Chain, rails: Floats, stride: int, padding: int, output: NDAr
     ready = padding * OVERSAMPLING if chain.recovers_clock else 0
     closing = padding if chain.recovers_carrier else 0
     count = 0
-    while True:
+    while True:  # the latest stage that has work goes first, so that each is inlined only once
         if waiting < count:
             found = clock.symbols
             centre = complex(np.float64(found[4 * waiting]), np.float64(found[4 * waiting + 1]))
