@@ -49,7 +49,7 @@ class TrellisDesign:
         self.memory, self.size, self.rails = memory, size, rails
         self.inputs = np.vstack([digits, np.ones(digits.shape[1])]).T
         rows = memory["structure.record.rows"].reshape(-1, ROW)[: max(memory["structure.record.count"].item(), 0)]
-        self.rows = np.clip(rows.astype(np.float64), -1e4, 1e4)
+        self.rows = np.clip(np.nan_to_num(rows.astype(np.float64)), -1e4, 1e4)
         self.windows = self.rows[:, WINDOW].astype(np.intp) % len(self.inputs)
 
     def apply(self, raw_places: dict[int, int]) -> None:
@@ -73,7 +73,7 @@ class TrellisDesign:
 
     def _filtered(self) -> Candidate:
         settled = len(self.rows) // 4  # earlier misses are those of a filter still being acquired
-        feedback = self.memory["structure.feedback.weights.values"].reshape(GENERATIONS, self.rails, -1)[0]
+        feedback = np.nan_to_num(self.memory["structure.feedback.weights.values"]).reshape(GENERATIONS, self.rails, -1)[0]
         model = np.vstack([-feedback[:, 1 - len(self.inputs[0]) :].T, np.zeros(self.rails)])
         table = self._tabulate(self.windows[settled:], self.rows[settled:, MISS : MISS + self.rails])
         return Candidate(None, model, table, self._error_rate(model, table))

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import compiler
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -31,12 +32,24 @@ _SOURCE_HASH = hashlib.sha256(_SOURCES).hexdigest()[:12]
 _OUTLINED: set[Callable[..., Any]] = set()
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Gives each compiled variant files of its own.
+
+    numba numbers the variants in one index, so two processes that compile at once could each load the other's code.
+    """
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        variant = hashlib.sha256(repr((_SOURCE_HASH, signature, codegen.magic_tuple())).encode()).hexdigest()[:20]
+        name, stamp = f"{self._impl.filename_base}.{variant}", self._impl.locator.get_source_stamp()
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, stamp)
+        return super()._index_key(signature, codegen)
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call. It releases the GIL and gives the same bits on every processor."""
-    function.__qualname__ += f"_{_SOURCE_HASH}"
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 

@@ -76,7 +76,7 @@ class LockDetector(Part):
         self.kurtosis += (self._take_mean(_SQUARED_BLURS) / (blur * blur) - self.kurtosis) * f32(0.25)
         self.power += (self._take_mean(_POWERS) * f32(self.rails) - self.power) * f32(0.4)
         self.blur += (self.latest - self.blur) * f32(0.25 if self.latest > f32(0.5) * self.limit else 0.75)
-        self.usual += (self.blur - self.usual) * f32(1 / 16 if self.locked else 1)
+        self.usual += (self.blur - self.usual) * f32(1 / 16 if self.locked and self.blur > f32(0.5) * self.usual else 1)
         self.reviews = (self.reviews + 1) & 3
         suspect = not coached and (self.reviews == 0 or self.cycling > 0 or not self.locked)  # the test is not cheap
         self.cycling = min(self.cycling + 2, 6) if suspect and self._repeats(targets) else max(self.cycling - 1, 0)
