@@ -71,7 +71,8 @@ def long_files(folder):
 def own_rate(settings, samples, labels):
     equalizer = Equalizer(**settings)
     equalizer.process(samples, labels)
-    return len(samples) / fastest(lambda: [equalizer.process(samples[a:b]) for a, b in spans(0, len(samples))], 9)
+    chunks = 100 * [samples[start:stop] for start, stop in spans(0, len(samples))]  # a long run, like the command's
+    return 100 * len(samples) / fastest(lambda: sum(equalizer.process(chunk).start for chunk in chunks), 1)
 
 
 def readers(folder):

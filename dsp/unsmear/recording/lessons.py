@@ -56,14 +56,14 @@ def divide(
         mask: Labels = cyclic(trains, first + start, first + stop)
         return sent(usable.start + start, usable.start + stop) | ~mask
 
+    untrained: Sliceable = Lazy(len(pattern), lambda start, stop: pattern.labels[start:stop] | trains[start:stop])
+    untrained = untrained[:] if isinstance(pattern.labels, np.ndarray) else untrained
+
     def scored(start: int, stop: int) -> Labels:
-        labels = np.full(stop - start, UNKNOWN, np.uint8)
-        low, high = max(start, found.known.start), min(stop, found.known.stop)
-        if low < high:
-            labels[low - start : high - start] = sent(low, high) | cyclic(
-                trains, low - found.offset, high - found.offset
-            )
-        return labels
+        low, high = (min(max(edge, start), stop) for edge in (found.known.start, found.known.stop))
+        labels = cyclic(untrained, low - found.offset, high - found.offset)
+        margins = low - start, stop - high
+        return np.pad(labels, margins, constant_values=UNKNOWN) if any(margins) else labels
 
     labels = taught(0, _length_holding(training, Lazy(len(usable), taught)))
     known = np.flatnonzero(labels != UNKNOWN)
