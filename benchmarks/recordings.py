@@ -17,7 +17,7 @@ import numpy as np
 import scipy.io
 import sigmf
 import soundfile
-from tables import figure, machine, markdown, millions
+from tables import figure, machine, markdown, millions, publish
 
 from unsmear import Equalizer, EqualizerSettings, Link
 from unsmear.frontend import FrontEnd
@@ -142,11 +142,15 @@ def main():
     sections = {"long": long_files, "readers": readers, "frontend": front_end}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections)
-    only = parser.parse_args().only
+    parser.add_argument("--write", action="store_true", help="put the tables in docs/recordings.md")
+    options = parser.parse_args()
     print(f"{machine()}\n")
-    for name in [only] if only else sections:
+    for name in [options.only] if options.only else sections:
         with tempfile.TemporaryDirectory() as folder:
-            print(f"{sections[name](Path(folder))}\n", flush=True)
+            table = sections[name](Path(folder))
+        print(f"{table}\n", flush=True)
+        if options.write:
+            publish(f"recordings-{name}", table)
 
 
 if __name__ == "__main__":
