@@ -73,7 +73,9 @@ class TrellisDesign:
 
     def _filtered(self) -> Candidate:
         settled = len(self.rows) // 4  # earlier misses are those of a filter still being acquired
-        feedback = np.nan_to_num(self.memory["structure.feedback.weights.values"]).reshape(GENERATIONS, self.rails, -1)[0]
+        feedback = np.nan_to_num(self.memory["structure.feedback.weights.values"]).reshape(GENERATIONS, self.rails, -1)[
+            0
+        ]
         model = np.vstack([-feedback[:, 1 - len(self.inputs[0]) :].T, np.zeros(self.rails)])
         table = self._tabulate(self.windows[settled:], self.rows[settled:, MISS : MISS + self.rails])
         return Candidate(None, model, table, self._error_rate(model, table))
