@@ -1,8 +1,8 @@
 """Signals for the equalizer's tests, made without the product's link, and ways to run an equalizer over them."""
 
 import numpy as np
-from radio import random_labels, with_noise
 
+from radio import random_labels, with_noise
 from unsmear import Equalizer
 from unsmear.constellation import is_complex, points
 
