@@ -40,9 +40,9 @@ class HiddenLayer(Part):
     def activate(self, sums: Lanes) -> Lanes:
         return at_most(abs(sums), _CEILING) - 0.8
 
-    def through_slope(self, sums: Lanes, errors: Lanes) -> Lanes:
-        """`errors` times the activation's slope."""
-        return where_less(abs(sums), _CEILING, where_less(sums, 0, -errors, errors), 0)
+    def through_slope(self, sums: Lanes, weights: Lanes) -> Lanes:
+        """`weights` times the activation's slope."""
+        return where_less(abs(sums), _CEILING, where_less(sums, 0, -weights, weights), 0)
 
     def forward_pass(self, symbol: int, samples: Taps, past: Taps) -> complex:
         weights = self.weights.values
@@ -56,7 +56,7 @@ class HiddenLayer(Part):
                 sums, row = fma(load(weights, row), samples.line[at], sums), row + LANES
             for at in range(first_past, first_past + past.count):
                 fed_back, row = fma(load(weights, row), past.line[at], fed_back), row + LANES
-            sums += fed_back
+            sums = sums + fed_back if past.count else sums
             store(self.sums, self._slot(symbol) + unit, sums)
             activity = self.activate(sums)
             real = fma(load(weights, outputs), activity, real)
@@ -69,11 +69,10 @@ class HiddenLayer(Part):
         first_sample, first_past = self._inputs(symbol, samples, past)
         row = 0
         for unit in range(0, self._span(), LANES):
-            sums, errors = load(self.sums, self._slot(symbol) + unit), spread(0)
+            sums, deltas = load(self.sums, self._slot(symbol) + unit), spread(0)
             for rail in range(self.rails):
-                errors = fma(load(self.weights.values, row), rail_of(amount, rail), errors)
+                deltas = fma(self.through_slope(sums, load(self.weights.values, row)), rail_of(amount, rail), deltas)
                 row = self.move(row, self.activate(sums) * load(self.output_shares, unit), rail_of(amount, rail))
-            deltas = self.through_slope(sums, errors)
             row = self.move(row, deltas, f32(1))
             for at in range(first_sample, first_sample + self.seen):
                 row = self.move(row, deltas, samples.line[at])
@@ -108,9 +107,9 @@ class LogisticLayer(HiddenLayer):
     def activate(self, sums: Lanes) -> Lanes:
         return fma(half_tanh(sums), 0.5, 0.5)
 
-    def through_slope(self, sums: Lanes, errors: Lanes) -> Lanes:
+    def through_slope(self, sums: Lanes, weights: Lanes) -> Lanes:
         activity = self.activate(sums)
-        return errors * (activity * (1 - activity))
+        return weights * (activity * (1 - activity))
 
     def output_bias(self, rail: int) -> float:
         return f32(total(load(self.weights.values, self._bias_row(rail))))

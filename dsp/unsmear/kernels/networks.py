@@ -119,8 +119,8 @@ class PaperNetwork(Structure):
         if lesson.kind != HOLD:
             step = self.rule.next_step(power(error, self.rails)) * lesson.pace
             self.skipped += step == 0
-        deltas = complex(error.real * self._slope(guess.soft.real), error.imag * self._slope(guess.soft.imag))
-        amount = self.defer(1, symbol, scaled(deltas, step, self.rails))
+        deltas = complex(self._delta(guess.soft.real, error.real, step), self._delta(guess.soft.imag, error.imag, step))
+        amount = self.defer(1, symbol, deltas)
         if amount != ZERO:
             self.hidden.backward_pass(symbol - self.lag, self.forward, self.feedback, amount)
             self.hidden.move_output_biases(amount)
@@ -128,8 +128,9 @@ class PaperNetwork(Structure):
         self.calibration = at_most(fma(overshoot, -self.calibration / f32(256), self.calibration), 100)
         return step
 
-    def _slope(self, soft: float) -> float:
-        return (self.peak * self.peak - soft * soft) * (f32(0.5) / self.peak)
+    def _delta(self, soft: float, error: float, step: float) -> float:
+        """The output's slope times the error and the step, grouped so that little waits for `soft`."""
+        return f32(fma(soft, -soft, self.peak * self.peak) * (error * (step * f32(0.5) / self.peak)))
 
     def copy_weights(self, source: int, target: int) -> None:
         self.hidden.weights.copy(source, target)

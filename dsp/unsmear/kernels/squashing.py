@@ -11,8 +11,7 @@ TURN = f32(2 * math.pi)
 @inline
 def half_tanh(x: Lanes) -> Lanes:
     """tanh(x/2) by its [7/6] Padé approximant: within 1e-4 everywhere, and 1e-6 up to tanh(3)."""
-    x = at_most(at_least(x, -9.94), 9.94)
-    square = x * x
+    x, square = at_most(at_least(x, -9.94), 9.94), at_most(x * x, 9.94**2)
     fourth = square * square
     above = fma(fourth, fma(square, 1 / 128, 378 / 32), fma(square, 17325 / 8, 135135 / 2))
     return x * above / fma(fourth, fma(square, 28 / 64, 3150 / 16), fma(square, 62370 / 4, 135135))
