@@ -1,5 +1,7 @@
 """The `unsmear` command: one thin module for each subcommand."""
 
+import gc
+
 import typer
 
 from unsmear_cli.bridge import bridge
@@ -21,3 +23,4 @@ app.command()(bridge)
 @app.callback()
 def main() -> None:
     """A streaming adaptive equalizer: a small neural network trained online by AECBP."""
+    gc.set_threshold(10_000, 10, 100)  # a command's imports make many objects and no garbage

@@ -34,6 +34,8 @@ def serve(settings: ServerSettings, announce: Callable[[str, str | None], None])
     """Serve until SIGTERM or SIGINT. `announce` gets the URL, and the token if it is the server's own."""
     _set_up_logging(settings.log_level)
     _raise_file_limit()
+    # Freeing one large block teaches glibc to reuse such memory. Otherwise each block's arrays are faulted in anew.
+    bytes(MAX_MESSAGE_BYTES)
     sys.setswitchinterval(_SWITCH_SECONDS)  # so that the compiler's thread holds up the event loop only briefly
     config = uvicorn.Config(
         "",

@@ -33,6 +33,7 @@ MAX_PENDING_CHANGES = 64
 MAX_PENDING_STATES = 2
 
 _INLINE_SECONDS = 800e-6  # a hop to a thread costs a tenth of this
+_LONE_INLINE_SECONDS = 3e-3  # with no other session at work, a thread would free no core for anyone
 _HANDOVER_SECONDS = 1.0  # for a stream whose client has left to be noticed
 _STREAM_SAVE_SECONDS = 0.2
 _LINK_SAVE_SECONDS = 2.0  # nobody is owed a link's output, and a crash only makes it repeat itself
@@ -106,7 +107,8 @@ class Session:
         if not self.engine.has_run:
             await self.host.workers.compile(self.engine.equalizer, with_link=self.engine.link is not None)
             self.seconds_per_sample = math.inf
-        if samples * self.seconds_per_sample < _INLINE_SECONDS:
+        inline_seconds = _LONE_INLINE_SECONDS if self.host.workers.is_alone(self.id) else _INLINE_SECONDS
+        if samples * self.seconds_per_sample < inline_seconds:
             started = time.perf_counter()
             output, seconds = step(), time.perf_counter() - started
         else:

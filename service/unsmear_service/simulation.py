@@ -12,8 +12,8 @@ RESUME_SECONDS = 60
 
 _TICK_SECONDS = 0.025
 _TICKS_A_SECOND = 2000  # for a whole node
-_BLOCK_SECONDS = 0.004
-_MIN_BLOCK, _MAX_TEXT_BLOCK, _MAX_BLOCK = 256, 4096, 131_072
+_BLOCK_SECONDS = 0.02  # long against the hop to a thread, short against a change made by hand
+_MIN_BLOCK, _MAX_TEXT_BLOCK, _MAX_BINARY_BLOCK, _MAX_BLOCK = 256, 4096, 131_072, 524_288
 _WATCHED_SECONDS = 1.0
 
 
@@ -57,7 +57,7 @@ async def _send(session: Session, owed: float) -> int:
         if not _may_send(session):
             return 0
         engine, owner, start = session.engine, session.owner, session.engine.position
-        largest = _MAX_BLOCK if owner is None or owner.binary else _MAX_TEXT_BLOCK
+        largest = _MAX_BLOCK if owner is None else _MAX_BINARY_BLOCK if owner.binary else _MAX_TEXT_BLOCK
         count = int(min(owed, largest, max(_MIN_BLOCK, _BLOCK_SECONDS / max(session.seconds_per_sample, 1e-12))))
         if owner is not None and start < owner.received:
             count = min(count, owner.received - start)  # a replay of what the client has, which is not sent again

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import time
 from collections.abc import Callable
@@ -22,6 +23,8 @@ _LINK = "link"
 _NOTICEABLE_SECONDS = 1.0
 
 Result = TypeVar("Result")
+_ALONE_SECONDS = 0.1
+
 logger = logging.getLogger(__name__)
 
 
@@ -37,6 +40,13 @@ class Workers:
         self._optima_waiting = 0
         self._kernels: dict[str, asyncio.Future[None]] = {}
         self._max_kernels = max_kernels
+        self._last_session, self._shared_at = "", -math.inf
+
+    def is_alone(self, session_id: str) -> bool:
+        """Note that this session has a block to process, and say whether no other has had one lately."""
+        if session_id != self._last_session:
+            self._last_session, self._shared_at = session_id, time.monotonic() if self._last_session else -math.inf
+        return time.monotonic() > self._shared_at + _ALONE_SECONDS
 
     async def run(self, work: Callable[[], Result]) -> tuple[Result, float]:
         """Run `work` in a thread. Also gives its processor time, which leaves out any wait for the GIL."""
