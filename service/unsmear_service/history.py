@@ -53,7 +53,8 @@ class History:
     def cut(self, symbols: int, available: int) -> int:
         """How many of the `available` symbols to process before the next `note`, given `symbols` so far."""
         wanted = max(self._due_symbol - symbols, _FINEST_GAP)
-        if wanted >= available or not self._cuts_left:
+        # A block that is not much longer than the gap between points gives its point by ending.
+        if available <= max(wanted, 2 * (symbols - self._origin) // _GAP_GROWTH) or not self._cuts_left:
             return available
         self._cuts_left -= 1
         return wanted
