@@ -47,6 +47,7 @@ export class Controls {
     this.#channel.onchange = () => {
       this.#taps.hidden = this.#channel.value !== OWN_TAPS;
       if (this.#taps.hidden) this.#update({ link: { channel: this.#channel.value } }, "change");
+      else this.#taps.focus(); // which also keeps a late answer from hiding the field again
     };
     this.#rate.onchange = () => this.#update({ link: { symbol_rate: Number(this.#rate.value) || null } }, "");
 
