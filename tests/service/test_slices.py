@@ -10,26 +10,58 @@ import struct
 import numpy as np
 import pytest
 
+from forking import Server
 from radio import random_labels, waveform
 from servers import wait_for
 from streaming import RLS, chunks, next_of, signal, soft_of, unbroken
 from unsmear import Block, Equalizer, UnsmearError
-from unsmear_client import ServiceError
+from unsmear_client import Client, ServiceError
 from unsmear_client.protocol.frames import Push, encode_push
 from unsmear_client.protocol.rest import NewSession
 from unsmear_service.sessions.engine import Engine
 from unsmear_service.sessions.fitting import first_record
 from unsmear_service.sessions.slicing import SlicedBlock
 
-HEAVY = RLS | {"taps": 512}
+HEAVY = RLS | {"taps": 512, "training_symbols": 2**20}
 ENDLESS = signal(2**20)
-"""Minutes of work for `HEAVY`."""
+"""A minute or more of work for `HEAVY`, which trains on all of it."""
 
 THREADS = 2 * min(os.cpu_count(), 8)
 """As many as the server has, on all but large machines."""
 
 RAW = {"sample_rate": 2.5, "symbol_rate": 1}
 SPACED = {"samples_per_symbol": 2}
+
+HOLDING = """
+import os
+from unsmear_service.sessions import engine
+
+take_turn, seconds = engine.Engine._take_turn, engine._TURN_SECONDS
+
+def take_turn_unless_held(self, sliced):
+    engine._TURN_SECONDS = -1 if os.path.exists({hold!r}) else seconds
+    return take_turn(self, sliced)
+
+engine.Engine._take_turn = take_turn_unless_held
+"""
+
+
+@pytest.fixture(scope="module")
+def holding(tmp_path_factory):
+    """A client, and a context within which its server gets no further than a block's first slice."""
+    folder = tmp_path_factory.mktemp("holding")
+    hold = folder / "hold"
+
+    @contextlib.contextmanager
+    def held():
+        hold.touch()
+        try:
+            yield
+        finally:
+            hold.unlink()
+
+    with Server(folder, prelude=HOLDING.format(hold=str(hold))) as server, Client(server.url) as client:
+        yield client, held
 
 
 def outcome(equalizer, process):
@@ -95,16 +127,18 @@ def is_under_way(session, start=0):
     return start < session.refresh().samples < start + len(ENDLESS[0])
 
 
-def test_a_block_that_turns_out_dear_lets_the_server_answer(client):
+def test_a_block_that_turns_out_dear_lets_the_server_answer(holding):
+    client, held = holding
     session = client.create(HEAVY)
     with session.connect() as stream:
         session.update(mode="frozen")
         for part in chunks(*signal(300_000), 100_000):
             stream.process(*part)
         session.update(mode="training")
-        stream.send(*signal(1500))
-        wait_for(lambda: session.refresh().samples > 300_000)
-        assert session.info.samples < 301_500
+        with held():
+            stream.send(*signal(1500))
+            wait_for(lambda: session.refresh().samples > 300_000)
+            assert session.info.samples < 301_500
         assert stream.receive().metrics.trained_symbols > 1000
 
 
@@ -142,11 +176,13 @@ def test_a_block_stops_when_its_client_has_gone(server, client, waiting):
         assert next_of(stream, "block")["metrics"]["mode"] == "frozen"
 
 
-def test_a_change_made_within_a_block_applies_after_it(client):
-    parts, session = chunks(*signal(3000), 2000), client.create(HEAVY)
+def test_a_change_made_within_a_block_applies_after_it(holding):
+    client, held = holding
+    parts, session = chunks(*signal(3000), 2000), client.create()
     with session.connect() as stream:
-        stream.send(*parts[0])
-        wait_for(lambda: session.refresh().samples)
-        assert session.update(mode="frozen").samples < 2000
+        with held():
+            stream.send(*parts[0])
+            wait_for(lambda: session.refresh().samples)
+            assert session.update(mode="frozen").samples < 2000
         blocks = [stream.receive(), stream.process(*parts[1]), stream.flush()]
-    np.testing.assert_array_equal(soft_of(blocks), soft_of(unbroken(parts, {1: "frozen"}, **HEAVY)))
+    np.testing.assert_array_equal(soft_of(blocks), soft_of(unbroken(parts, {1: "frozen"})))
