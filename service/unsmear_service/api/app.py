@@ -89,8 +89,7 @@ async def health(node: routes.ThisNode) -> Health:
     """Needs no token. A node whose store is only full stays in service, so that sessions can be deleted."""
     if node.sweeper.store_fault is not None:
         raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "the store cannot be reached")
-    is_unsaved = node.store.is_full or any(session.writer.fault for session in node.sessions.values())
-    return Health(status="unsaved" if is_unsaved else "ok")
+    return Health(status="unsaved" if node.sweeper.is_unsaved else "ok")
 
 
 @pages.get("/metrics", response_class=PlainTextResponse)

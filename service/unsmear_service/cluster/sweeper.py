@@ -23,6 +23,12 @@ class Sweeper:
         self.store_fault: str | None = None
         """Why the store could not be read at the last round."""
         self._node, self._idle_seconds = node, idle_seconds
+        self._unsaved: list[Session] = []
+
+    @property
+    def is_unsaved(self) -> bool:
+        """Whether writes are failing. One that has failed since the last round has marked the store as full."""
+        return self._node.store.is_full or any(session.writer.fault and not session.ending for session in self._unsaved)
 
     async def run(self) -> None:
         while True:
@@ -32,6 +38,7 @@ class Sweeper:
                 self._note_store(None)
             except StoreError as error:
                 self._note_store(error.message)
+            self._unsaved = [session for session in self._node.sessions.values() if session.writer.fault]
             await self._release_idle()
             await asyncio.sleep(_ROUND_SECONDS)
 
