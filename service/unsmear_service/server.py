@@ -17,7 +17,7 @@ import uvicorn
 from unsmear import Equalizer
 from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
 from unsmear_service.api.app import create_app
-from unsmear_service.api.transport import BoundedProtocol
+from unsmear_service.api.transport import Connection
 from unsmear_service.cluster.node import Node
 from unsmear_service.settings import ServerSettings
 from unsmear_service.stores import store_at
@@ -41,7 +41,7 @@ def serve(settings: ServerSettings, announce: Callable[[str, str | None], None])
     sys.setswitchinterval(_SWITCH_SECONDS)
     config = uvicorn.Config(
         "",
-        ws=BoundedProtocol,
+        ws=Connection,
         ws_max_size=MAX_MESSAGE_BYTES,
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,

@@ -1,4 +1,4 @@
-"""The bounds that the service adds to uvicorn's WebSockets, which rest on its internals."""
+"""What the service adds to uvicorn's WebSockets, which rests on its internals."""
 
 import asyncio
 from unittest.mock import Mock
@@ -10,7 +10,7 @@ from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
-from unsmear_service.api.transport import BoundedProtocol
+from unsmear_service.api.transport import Connection
 
 
 async def take_no_message(scope, receive, send):
@@ -20,18 +20,23 @@ async def take_no_message(scope, receive, send):
 
 
 @pytest.fixture
-def protocol():
+def run():
+    with asyncio.Runner() as runner:
+        yield runner.run
+
+
+@pytest.fixture
+def protocol(run):
     """An open socket whose application reads nothing, on a transport that only records."""
 
     async def connect():
-        opened = BoundedProtocol(uvicorn.Config(take_no_message, log_config=None), ServerState(), {})
+        opened = Connection(uvicorn.Config(take_no_message, log_config=None), ServerState(), {})
         opened.connection_made(Mock(**{"is_closing.return_value": False, "get_extra_info.return_value": None}))
         opened.data_received(ClientProtocol(parse_uri("ws://localhost/")).connect().serialize())
         await asyncio.sleep(0)
         return opened
 
-    with asyncio.Runner() as runner:
-        yield runner.run(connect())
+    return run(connect())
 
 
 def receive(protocol, opcode, data=b"", fin=True):
@@ -42,6 +47,52 @@ def test_reading_stops_at_the_second_waiting_message(protocol):
     for pauses in 0, 1:
         receive(protocol, Opcode.BINARY, b"block")
         assert protocol.transport.pause_reading.call_count == pauses
+
+
+def written(protocol):
+    """The last byte of each frame, for each write of messages."""
+    return [bytes(frame[-1] for frame in call.args[0]) for call in protocol.transport.writelines.call_args_list]
+
+
+async def echo(protocol, count):
+    for _ in range(count):
+        assert await protocol.send_message(await protocol.receive_message())
+
+
+@pytest.mark.parametrize(("messages", "writes"), [(b"a", [b"a"]), (b"abcdefgh", [b"abcd", b"ef", b"g", b"h"])])
+def test_answers_share_a_write_while_more_messages_wait(run, protocol, messages, writes):
+    async def answer_all():
+        await echo(protocol, len(messages))
+        return written(protocol)
+
+    for message in messages:
+        receive(protocol, Opcode.BINARY, bytes([message]))
+    assert run(answer_all()) == writes
+
+
+def test_an_answer_is_not_held_while_the_next_one_is_awaited(run, protocol):
+    async def answer_one():
+        await echo(protocol, 1)
+        held = written(protocol)
+        await asyncio.sleep(0)
+        return held, written(protocol)
+
+    for message in b"abcd":
+        receive(protocol, Opcode.BINARY, bytes([message]))
+    assert run(answer_one()) == ([], [b"a"])
+
+
+def test_held_answers_go_out_ahead_of_a_close(run, protocol):
+    async def answer_and_close():
+        await echo(protocol, 1)
+        await protocol.send({"type": "websocket.close", "code": 4400})
+        return await protocol.send_message(b"late")
+
+    for message in b"abcd":
+        receive(protocol, Opcode.BINARY, bytes([message]))
+    assert not run(answer_and_close())
+    frames = Frame(Opcode.BINARY, b"a"), Frame(Opcode.CLOSE, (4400).to_bytes(2))
+    protocol.transport.write.assert_called_with(b"".join(frame.serialize(mask=False) for frame in frames))
 
 
 def test_pings_are_not_read_while_their_pongs_cannot_be_sent(protocol):

@@ -94,7 +94,7 @@ def encode_push(push: Push) -> bytes:
     codes = _CODES[samples.dtype], _CODES[reference.dtype]
     sizes = _columns(samples), len(samples), len(reference), _columns(reference)
     header = HEADER.pack(SAMPLES, *codes, *sizes, position, received)
-    return b"".join((header, samples.data, reference.data))
+    return _joined(header, samples, reference)
 
 
 def decode_push(frame: bytes) -> Push:
@@ -119,11 +119,11 @@ def decode_push(frame: bytes) -> Push:
 def encode_block(block: Block, metrics: Metrics, position: int) -> bytes:
     """The server's frame for a block."""
     report = _REPORT.serializer.to_json(Report(metrics, block.events))
-    width, llrs = (0, b"") if block.llrs is None else (block.llrs.shape[-1], block.llrs.tobytes())
+    width, llrs = (0, b"") if block.llrs is None else (block.llrs.shape[-1], np.ascontiguousarray(block.llrs))
     soft, decisions = np.ascontiguousarray(block.soft), np.ascontiguousarray(block.decisions)
     sizes = width, _columns(soft), len(soft), len(report)
     header = HEADER.pack(BLOCK, _CODES[soft.dtype], *sizes, 0, position, block.start)
-    return b"".join((header, soft.data, llrs, decisions.data, report))
+    return _joined(header, soft, llrs, decisions, report)
 
 
 def decode_block(frame: bytes) -> StreamBlock:
@@ -140,6 +140,11 @@ def decode_block(frame: bytes) -> StreamBlock:
     llrs = np.ndarray((*shape, width), np.float32, frame, llrs_at) if width else None
     decisions = np.ndarray(shape, np.uint8, frame, decisions_at)
     return StreamBlock(start, decisions, soft, llrs, position, frame[decisions_at + count :])
+
+
+def _joined(*parts: Any) -> bytes:
+    """Bytes and contiguous arrays, copied once. An array's `data` would cost more than a short block's copy."""
+    return b"".join(parts)
 
 
 def _columns(array: NDArray[Any]) -> int:

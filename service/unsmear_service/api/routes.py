@@ -13,7 +13,7 @@ from unsmear.settings import EqualizerSettings
 from unsmear_client.protocol.limits import MAX_STATE_BYTES
 from unsmear_client.protocol.rest import Convergence, NewSession, Optimum, Problem, SessionInfo, SessionPatch
 from unsmear_service.api.streams import serve_stream
-from unsmear_service.api.transport import connection_check
+from unsmear_service.api.transport import connection_of
 from unsmear_service.cluster.listing import describe_all
 from unsmear_service.cluster.node import Node
 from unsmear_service.refusal import RefusalError, refusing_bad_input
@@ -175,7 +175,7 @@ async def stream(
     key: Annotated[str | None, Query(min_length=1, max_length=64)] = None,
     received: Annotated[int | None, Query(ge=0, le=2**62)] = None,
 ) -> None:
-    binary, is_connected = form == "binary" or key is not None, connection_check(socket.scope)
+    binary, is_connected = form == "binary" or key is not None, connection_of(socket.scope).check_peer
     owner = Owner(binary=binary, key=key, received=received if key else None, is_connected=is_connected)
     await serve_stream(socket, node, session_id, owner)
 

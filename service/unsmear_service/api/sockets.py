@@ -7,6 +7,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from unsmear_client.protocol.closing import SERVICE_CODES
 from unsmear_service import monitoring
+from unsmear_service.api.transport import connection_of
 from unsmear_service.refusal import RefusalError
 
 SUBPROTOCOL = "unsmear"
@@ -28,15 +29,6 @@ async def closing_on_refusal(socket: WebSocket) -> AsyncIterator[None]:
             monitoring.REFUSALS.labels(int(refusal.status)).inc()
             if socket.application_state == WebSocketState.CONNECTING:
                 await accept(socket)
-            if socket.application_state == socket.client_state == WebSocketState.CONNECTED:
+            if connection_of(socket.scope).is_open():
                 reason = refusal.message.encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
                 await socket.close(SERVICE_CODES + refusal.status, reason)
-
-
-async def send(socket: WebSocket, message: bytes | str) -> None:
-    """Send, unless the client has left: that is for whoever receives to notice, with the close code."""
-    if socket.application_state == WebSocketState.CONNECTED:
-        try:
-            await socket.send({"type": "websocket.send", "bytes" if isinstance(message, bytes) else "text": message})
-        except WebSocketDisconnect:
-            return

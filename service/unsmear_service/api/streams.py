@@ -4,7 +4,7 @@ import asyncio
 import time
 from http import HTTPStatus
 
-from starlette.websockets import WebSocket, WebSocketState
+from starlette.websockets import WebSocket
 
 from unsmear.errors import UnsmearError
 from unsmear_client.protocol.closing import CloseCode
@@ -12,7 +12,8 @@ from unsmear_client.protocol.frames import Push, decode_push
 from unsmear_client.protocol.limits import MAX_IN_FLIGHT, MAX_TEXT_BYTES, MAX_TEXT_SAMPLES
 from unsmear_client.protocol.messages import STREAM_REQUEST, Ack, Error, Flush, Ready
 from unsmear_service import monitoring
-from unsmear_service.api.sockets import accept, closing_on_refusal, send
+from unsmear_service.api.sockets import accept, closing_on_refusal
+from unsmear_service.api.transport import Connection, connection_of
 from unsmear_service.cluster.node import Node
 from unsmear_service.refusal import RefusalError, cause
 from unsmear_service.sessions.encoding import block_message, from_numbers
@@ -27,25 +28,26 @@ _FIRST_MESSAGE_SECONDS = 0.001  # a guess; each later one is expected to take as
 async def serve_stream(socket: WebSocket, node: Node, session_id: str, owner: Owner) -> None:
     async with closing_on_refusal(socket):
         session = await node.attach(session_id, owner)
-        stream = _Stream(socket, session, owner)
+        stream = _Stream(connection_of(socket.scope), session, owner)
         try:
             with monitoring.STREAMS.track_inprogress():
+                await accept(socket)
                 await stream.run()
         finally:
             await session.detach(owner, finished=stream.finished)
 
 
 class _Stream:
-    def __init__(self, socket: WebSocket, session: Session, owner: Owner) -> None:
+    def __init__(self, connection: Connection, session: Session, owner: Owner) -> None:
         self.finished = False
         """Whether the client has said goodbye, and so will not resume."""
-        self._socket, self._session, self._owner = socket, session, owner
+        self._connection, self._session, self._owner = connection, session, owner
         self._has_refused = False
 
     async def run(self) -> None:
-        await accept(self._socket)
         if self._owner.binary:
-            await send(self._socket, Ready(position=self._owner.start, session=self._session.info()).model_dump_json())
+            ready = Ready(position=self._owner.start, session=self._session.info())
+            await self._connection.send_message(ready.model_dump_json())
         await first_to_end(self._read(), self._write(), self._await_dismissal())
 
     async def _await_dismissal(self) -> None:
@@ -59,20 +61,21 @@ class _Stream:
         while await owner.bell.until(lambda: owner.outbox or owner.notice):
             if owner.notice is not None:
                 notice, owner.notice = owner.notice, None
-                await send(self._socket, notice.model_dump_json())
+                await self._connection.send_message(notice.model_dump_json())
             if owner.outbox:
-                await send(self._socket, owner.outbox.popleft())
+                await self._connection.send_message(owner.outbox.popleft())
                 self._session.bell.ring()
 
     async def _read(self) -> None:
         rota, seconds = self._session.host.workers.rota, _FIRST_MESSAGE_SECONDS
-        while (message := await self._socket.receive())["type"] != "websocket.disconnect":
-            if self._socket.application_state != WebSocketState.CONNECTED:
+        connection, is_heard = self._connection, True
+        while (message := await connection.receive_message()) is not None:
+            if not is_heard:
                 continue  # the answer could not be sent: only the close code is still of interest
             await rota.turn(seconds)  # neither receive nor send yields while it can go on
-            started, frame = time.perf_counter(), message.get("bytes")
+            started = time.perf_counter()
             try:
-                output = await (self._on_text(message["text"]) if frame is None else self._on_frame(frame))
+                output = await (self._on_text(message) if isinstance(message, str) else self._on_frame(message))
             except ValueError as error:
                 output = None
                 await self._refuse(error)
@@ -81,14 +84,14 @@ class _Stream:
                 if rota.is_crowded:  # the round's blocks are equalized, then answered: code in the cache runs faster
                     await asyncio.sleep(0)
                 started = time.perf_counter()
-                await send(self._socket, block_message(output, binary=frame is not None))
+                is_heard = await connection.send_message(block_message(output, binary=not isinstance(message, str)))
                 seconds += time.perf_counter() - started
-        self.finished = message["code"] == CloseCode.NORMAL
+        self.finished = connection.close_code == CloseCode.NORMAL
 
     async def _refuse(self, error: ValueError) -> None:
         monitoring.BAD_MESSAGES.inc()
         self._has_refused = True
-        await send(self._socket, Error(message=cause(error)).model_dump_json())
+        await self._connection.send_message(Error(message=cause(error)).model_dump_json())
 
     async def _on_frame(self, frame: bytes) -> Output | None:
         push = decode_push(frame)

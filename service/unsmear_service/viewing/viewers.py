@@ -7,7 +7,8 @@ from http import HTTPStatus
 from starlette.websockets import WebSocket
 
 from unsmear_service import monitoring
-from unsmear_service.api.sockets import accept, closing_on_refusal, send
+from unsmear_service.api.sockets import accept, closing_on_refusal
+from unsmear_service.api.transport import Connection, connection_of
 from unsmear_service.cluster.node import Node
 from unsmear_service.refusal import RefusalError
 from unsmear_service.viewing.view import View, ViewQuestion
@@ -50,7 +51,8 @@ class Viewers:
             self._count += 1
             try:
                 await accept(socket)
-                await first_to_end(_until_closed(socket), _relay(feed, socket))
+                connection = connection_of(socket.scope)
+                await first_to_end(_until_closed(connection), _relay(feed, connection))
             finally:
                 self._count -= 1
                 feed.viewers -= 1
@@ -77,7 +79,7 @@ class Viewers:
             feed.bell.ring()
 
 
-async def _relay(feed: _Feed, socket: WebSocket) -> None:
+async def _relay(feed: _Feed, connection: Connection) -> None:
     """Send the latest view whenever the socket can take one. A viewer that has missed some gets the history again."""
     shown: View | None = None
     seen, has_gap = feed.number, True
@@ -93,13 +95,13 @@ async def _relay(feed: _Feed, socket: WebSocket) -> None:
             feed.needs_history = True
             continue
         if shown is None or shown.settings != view.settings:
-            await send(socket, view.session)
+            await connection.send_message(view.session)
         if has_gap and view.history is not None:
-            await send(socket, view.history)
-        await send(socket, view.update)
+            await connection.send_message(view.history)
+        await connection.send_message(view.update)
         shown, has_gap = view, False
 
 
-async def _until_closed(socket: WebSocket) -> None:
-    while (await socket.receive())["type"] != "websocket.disconnect":
+async def _until_closed(connection: Connection) -> None:
+    while await connection.receive_message() is not None:
         await asyncio.sleep(_PERIOD_SECONDS)  # a viewer has nothing to say, so one that floods can wait
