@@ -50,7 +50,7 @@ def in_process_rate(size, symbols):
 
 
 def command(*arguments):
-    subprocess.run(arguments, check=True, capture_output=True)
+    return subprocess.run(arguments, check=True, capture_output=True).stdout
 
 
 def websocket():

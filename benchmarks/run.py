@@ -6,6 +6,7 @@ import re
 
 import capacity
 import equalizers
+import features
 import interfaces
 import kills
 import tables
@@ -18,6 +19,7 @@ def main():
         "butterfly": lambda _: equalizers.butterflies([] if options.no_peers else PEERS),
         "untuned": equalizers.untuned,
         "interfaces": interfaces.table,
+        "features": features.table,
         "capacity": capacity.table,
         "kills": kills.table,
     }

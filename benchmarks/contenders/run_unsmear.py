@@ -1,9 +1,10 @@
 """unsmear as a user calls it: gain control, supervisor and metrics on, every block's decisions returned."""
 
 import numpy as np
+from briefing import briefing
 from harness import TRAINING_SYMBOLS, serve, timed
 
-from unsmear import CONSTELLATIONS, Equalizer
+from unsmear import Equalizer
 
 BLOCK = 65_536
 
@@ -18,15 +19,9 @@ def stream(equalizer, samples, reference):
 
 
 def equalize(job, samples, sent):
-    settings = {"training_symbols": TRAINING_SYMBOLS, "samples_per_symbol": job.samples_per_symbol} | job.settings
-    nearest, place = CONSTELLATIONS[job.modulation].nearest, np.arange(len(sent))
-    reference = nearest(sent[: 0 if job.kind == "cma" or job.link == "bursts" else TRAINING_SYMBOLS])
-    if job.link == "bursts":
-        settings = {"preamble": nearest(sent[: job.preamble])}
-    equalizer = Equalizer(modulation=job.modulation, **settings)
-    if job.link == "fading":
-        equalizer.set_mode("training")
-        reference = np.where((place < 200) | (place % 48 >= 32), nearest(sent).astype(np.int16), -1)
+    settings, mode, reference = briefing(job, sent, TRAINING_SYMBOLS)
+    equalizer = Equalizer(**settings)
+    equalizer.set_mode(mode)
     seconds, blocks = timed(stream, equalizer, samples, reference)
     output = np.zeros_like(sent)
     for block in [*blocks, equalizer.flush()]:
