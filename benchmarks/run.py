@@ -36,6 +36,7 @@ def main():
     if options.write and (options.only or options.no_peers):
         parser.error("--write takes whole sections")
 
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile our sources, and not the libraries'
     print(tables.machine(), end="\n\n")
     for section in options.sections or [name for name in sections if name != "kills"]:
         text = sections[section](re.compile(options.only, re.IGNORECASE).search)
