@@ -1,15 +1,10 @@
-"""How commands show their work: progress bars, tables and pictures."""
+"""How commands show their work: progress bars, tables and pictures. `serve` has none, so rich is imported late."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from rich import box
-from rich.console import Console
-from rich.progress import Progress
-from rich.table import Column, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,6 +16,9 @@ _UNFOLDED = 1000  # columns, where a file or a pipe takes the table
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     """A function to tell how much is done and the total. The bar shows only on a terminal, and leaves no trace."""
+    from rich.console import Console
+    from rich.progress import Progress
+
     console = Console(stderr=True)
     with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as progress:
         task = progress.add_task("Compiling and starting", total=None)
@@ -45,6 +43,10 @@ def progress_stages() -> Iterator[Callable[[str, float], None]]:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Names in the first column and figures in the others. A narrow terminal folds cells, and cuts none."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
     columns = [Column(text, justify="right" if i else "left", overflow="fold") for i, text in enumerate(headings)]
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for row in rows:

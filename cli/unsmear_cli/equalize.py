@@ -11,7 +11,7 @@ import typer
 
 from unsmear.errors import UnsmearError
 from unsmear.settings import EqualizerSettings
-from unsmear_cli.options import command
+from unsmear_cli.options import command, importing
 from unsmear_cli.targets import PICTURES, STANDARD_STREAM, check_targets, discarding_drafts_if_killed, target_for
 
 _FILES_HELP = "SigMF, sound, .npy, .npz, .mat, text, CSV or raw samples; or - for raw samples on standard input."
@@ -52,8 +52,9 @@ def equalize(
     as_json: Annotated[bool, _option("Results", "Print a line of JSON for each file.", "--json")] = False,
 ) -> None:
     """Equalize recordings: find the reference in each, recover clock and carrier, choose sizes, and count errors."""
-    from unsmear.files.writers import SUFFIXES, TAPS_SUFFIXES
-    from unsmear_cli import batch, runs, summary
+    with importing():
+        from unsmear.files.writers import SUFFIXES, TAPS_SUFFIXES
+        from unsmear_cli import batch, runs, summary
 
     is_piped, is_batch = output == STANDARD_STREAM, len(files) > 1 or plot is not None
     if is_batch and (is_piped or STANDARD_STREAM in files):

@@ -1,5 +1,6 @@
 """The `unsmear` command: one thin module for each subcommand."""
 
+import atexit
 import gc
 import io
 import sys
@@ -23,6 +24,7 @@ class _Program(typer.Typer):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """Set the process up before anything is parsed, since `--help` runs no command."""
         gc.set_threshold(*_COLLECTOR_THRESHOLDS)
+        atexit.register(gc.freeze)  # or the interpreter takes numba's objects apart, for a fifth of a second
         for stream in sys.stdout, sys.stderr:
             if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
                 stream.reconfigure(encoding="utf-8", errors=stream.errors)  # a Windows code page lacks Greek letters

@@ -1,6 +1,7 @@
 """What every command shares: options made from the settings models, and errors as one line."""
 
 import functools
+import gc
 import inspect
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -104,6 +105,17 @@ def _name_or_numbers(text: str) -> str | list[complex]:
 def numbers(text: str) -> list[complex]:
     """Real or complex numbers, separated by commas."""
     return [value if value.imag else value.real for value in map(complex, text.split(","))]
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Imports make many objects and no garbage, so the collector is spared them, now and later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -4,14 +4,15 @@ from urllib.parse import quote
 
 import typer
 
-from unsmear_cli.options import command
+from unsmear_cli.options import command, importing
 from unsmear_service.settings import ServerSettings
 
 
 @command()
 def serve(settings: ServerSettings) -> None:
     """Run the service and its dashboard. Each option is also a variable, such as UNSMEAR_TOKEN."""
-    from unsmear_service import server
+    with importing():
+        from unsmear_service import server
 
     server.serve(settings, _announce)
 

@@ -12,7 +12,7 @@ from unsmear.errors import UnsmearError
 from unsmear.link.settings import LinkSettings
 from unsmear.settings import FRONT_END, EqualizerSettings
 from unsmear_cli.display import print_table, progress_bar, save_figure
-from unsmear_cli.options import command
+from unsmear_cli.options import command, importing
 
 if TYPE_CHECKING:
     from unsmear.analysis.simulation import Simulation
@@ -51,7 +51,8 @@ def simulate(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, curves included.")] = False,
 ) -> None:
     """Run an equalizer on a simulated link, and show how it learns."""
-    from unsmear.analysis import bounds, simulation
+    with importing():
+        from unsmear.analysis import bounds, simulation
 
     link = with_touchstone(link, touchstone, symbol_rate)
     with progress_bar("Simulating") as progress:
