@@ -18,6 +18,15 @@ def process(self, *block):
 Equalizer.process = process
 """
 
+WITHOUT_SAVES = """
+from unsmear_service.stores.sqlite import SqliteStore, StoreError
+
+async def refuse(*_):
+    raise StoreError("too large for a store that still has some room")
+
+SqliteStore.save = refuse
+"""
+
 
 def test_a_session_that_fails_stops_and_says_why(tmp_path):
     with Server(tmp_path, prelude=FAULTY, idle_seconds=0.1) as server, Client(server.url) as client:
@@ -37,3 +46,13 @@ def test_a_session_that_fails_stops_and_says_why(tmp_path):
         assert list(pushed.stream([signal(1000)]))[-1].metrics.symbols == 1000
         linked.update(running=True)
         wait_for(lambda: server.metric("unsmear_failures_total") == 3)
+
+
+def test_a_session_that_cannot_be_saved_shows_in_health_until_it_is_deleted(tmp_path):
+    with Server(tmp_path, prelude=WITHOUT_SAVES) as server, Client(server.url) as client:
+        session = client.create()
+        with pytest.raises(ServiceError, match="too large"):
+            session.update(mode="frozen")
+        wait_for(lambda: server.http.get("/healthz").json() == {"status": "unsaved"})
+        session.delete()
+        assert server.http.get("/healthz").json() == {"status": "ok"}
