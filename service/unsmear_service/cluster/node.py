@@ -205,6 +205,7 @@ class Node:
 
     def _hold(self, session: Session) -> None:
         self.sessions[session.id] = session
+        self.sweeper.unfreed.add(session)
         task = asyncio.create_task(_look_after(session))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

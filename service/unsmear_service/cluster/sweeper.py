@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import time
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from unsmear_service.refusal import RefusalError
 from unsmear_service.sessions.session import Session
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from unsmear_service.cluster.node import Node
 
 _ROUND_SECONDS = 1.0
+_ENDED_KEPT = 100  # sessions: some tens of megabytes
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +25,8 @@ class Sweeper:
     def __init__(self, node: "Node", idle_seconds: float) -> None:
         self.store_fault: str | None = None
         """Why the store could not be read at the last round."""
+        self.unfreed: WeakSet[Session] = WeakSet()
+        """The sessions that the node holds, and those that have ended and still take memory."""
         self._node, self._idle_seconds = node, idle_seconds
         self._unsaved: list[Session] = []
 
@@ -40,6 +45,7 @@ class Sweeper:
                 self._note_store(error.message)
             self._unsaved = [session for session in self._node.sessions.values() if session.writer.fault]
             await self._release_idle()
+            self._free_ended()
             await asyncio.sleep(_ROUND_SECONDS)
 
     async def _adopt_orphans(self) -> None:
@@ -56,6 +62,13 @@ class Sweeper:
         for session in list(self._node.sessions.values()):
             if session.owner is None and session.used_at < idle_since and not session.writer.record.runs_alone:
                 await try_to_release(session)
+
+    def _free_ended(self) -> None:
+        """Only a full collection frees an old session. It holds up every stream, so it must free more than it keeps."""
+        held = self._node.sessions
+        if len(self.unfreed) - len(held) > max(len(held), _ENDED_KEPT):
+            self.unfreed = WeakSet(held.values())
+            gc.collect()
 
     def _note_store(self, fault: str | None) -> None:
         if (fault is None) != (self.store_fault is None):
