@@ -50,8 +50,8 @@ def test_reading_stops_at_the_second_waiting_message(protocol):
 
 
 def written(protocol):
-    """The last byte of each frame, for each write of messages."""
-    return [bytes(frame[-1] for frame in call.args[0]) for call in protocol.transport.writelines.call_args_list]
+    """For each write since the handshake, its messages. They are of one byte, behind a header of two."""
+    return [call.args[0][2::3] for call in protocol.transport.write.call_args_list[1:]]
 
 
 async def echo(protocol, count):

@@ -72,7 +72,7 @@ class Connection(WebSocketsSansIOProtocol):
 
     def _write_held(self) -> None:
         if not self.transport.is_closing():
-            self.transport.writelines(self.conn.data_to_send())
+            self.transport.write(b"".join(self.conn.data_to_send()))
 
     def handle_ping(self) -> None:
         super().handle_ping()
