@@ -71,7 +71,7 @@ class Connection(WebSocketsSansIOProtocol):
         return True
 
     def _write_held(self) -> None:
-        if not self.transport.is_closing():
+        if self.conn.writes and not self.transport.is_closing():
             self.transport.write(b"".join(self.conn.data_to_send()))
 
     def handle_ping(self) -> None:
