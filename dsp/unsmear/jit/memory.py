@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from inspect import getmembers, isfunction
+from operator import attrgetter
 from typing import Any, Generic, NamedTuple, NoReturn, TypeGuard, TypeVar, cast
 
 import numpy as np
@@ -37,13 +38,10 @@ class _View(ctypes.Structure):
     It has the part's methods too, so that rare work can be plain Python and cost no compiling.
     """
 
+    __slots__ = ("_block",)  # so that a misspelt field is an error
     _part_type: PartType
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        field = self._part_type.fields.get(name)
-        if field is None or field.kind != "number":
-            raise AttributeError(f"{name} is no number of {type(self).__name__}: write into an array with [:]")
-        super().__setattr__(name, value)
+    _block: NDArray[np.uint8]
+    """Which must outlive the view."""
 
 
 @cache
@@ -55,7 +53,10 @@ def _view_class(part: PartType) -> type[_View]:
             fields += [(f"_before_{name}", ctypes.c_byte * (part.offsets[name] - end)), (name, number)]
             end = part.offsets[name] + ctypes.sizeof(number)
     methods = {name: member for name, member in getmembers(part.part_class, isfunction) if not name.startswith("__")}
-    return type(part.part_class.__name__, (_View,), {**methods, "_fields_": fields, "_part_type": part})
+    # These cannot be set, since compiled code would not see another array: write into one with [:].
+    others = {name: property(attrgetter(f"_{name}")) for name, field in part.fields.items() if field.kind != "number"}
+    layout = {"__slots__": [f"_{name}" for name in others], "_fields_": fields, "_part_type": part}
+    return type(part.part_class.__name__, (_View,), methods | others | layout)
 
 
 class _Plan(NamedTuple):
@@ -81,9 +82,9 @@ def is_a(view: Part, kind: type[Root]) -> TypeGuard[Root]:
 
 def parts_of(view: Part, kind: type[Root]) -> Iterator[Root]:
     """The parts of this class that lie anywhere inside a placed one."""
-    for member in vars(view).values():
-        if isinstance(member, _View):
-            inner: Any = member
+    for field in cast(Any, view)._part_type.fields.values():
+        if field.kind == "part":
+            inner = getattr(view, field.name)
             yield from [inner] if is_a(inner, kind) else parts_of(inner, kind)
 
 
@@ -142,15 +143,14 @@ class Memory(Generic[Root]):
 
     def _view(self, values: Part, part: PartType, start: int, arrays: dict[int, int]) -> _View:
         view = _view_class(part).from_address(self.address + start)
-        members = vars(view)
-        members["_block"] = self._block  # which must outlive the view
+        view._block = self._block
         for name, kind, content, _, _, is_scratch, _ in part.fields.values():
             value, slot = getattr(values, name), start + part.offsets[name]
             if kind == "array":
-                members[name] = np.ndarray(value.size, content, self._block, arrays[slot])
-                self.scratch += [members[name]] * is_scratch
-            elif kind != "number":
-                members[name] = self._view(value, content, slot, arrays) if kind == "part" else value
+                value = np.ndarray(value.size, content, self._block, arrays[slot])
+                self.scratch += [value] * is_scratch
+            if kind != "number":
+                setattr(view, f"_{name}", self._view(value, content, slot, arrays) if kind == "part" else value)
         return view
 
     def __len__(self) -> int:
