@@ -157,8 +157,9 @@ def _unexplained(symbols: Symbols, samples: Complexes) -> NDArray[np.float64]:
     past = windows(np.concatenate([np.zeros(_WHITENER), samples - samples.sum() / len(samples)]), _WHITENER + 1).copy()
     whitener = np.linalg.inv(_ridged(past.conj().T @ past))[:, -1]
     choices = (past @ (whitener / whitener[-1]))[_choices(count)]
-    explained = (choices[:, None] * symbols.basis).reshape(-1, count) @ _phasors(count)
-    left: NDArray[np.float64] = _energies(choices.T)[:, None] - _energies(explained.reshape(len(choices), SPAN + 1, -1))
+    # Three real products, since BLAS would share one complex one among threads, which then spin between bursts.
+    explained = ((choices[:, None] * symbols.basis).view(float) @ _phasors(count)).view(complex)
+    left: NDArray[np.float64] = _energies(choices.T)[:, None] - _energies(explained)
     return np.maximum(left, _LEAST_NOISE)
 
 
@@ -181,10 +182,11 @@ def _choices(count: int) -> NDArray[np.intp]:
 
 
 @cache
-def _phasors(count: int) -> Complexes:
-    """A column for each frequency of the grid."""
+def _phasors(count: int) -> NDArray[np.float64]:
+    """A column for each frequency of the grid, as a real matrix on interleaved parts."""
     reach = math.ceil(WIDEST_OFFSET * _STEPS_A_BIN * count) + 1  # a peak needs a neighbour on either side
-    return np.exp(-2j * np.pi * np.outer(np.arange(count), np.arange(-reach, reach + 1)) / (_STEPS_A_BIN * count))
+    phasors = np.exp(-2j * np.pi * np.outer(np.arange(count), np.arange(-reach, reach + 1)) / (_STEPS_A_BIN * count))
+    return np.stack([phasors, 1j * phasors], axis=1).view(float).reshape(2 * count, -1)
 
 
 @lru_cache(_LAYOUTS_KEPT)
