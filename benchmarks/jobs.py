@@ -34,6 +34,7 @@ def filter_job(name, kind, modulation, taps, feedback_taps=0, *, structure="line
 
 MODULATIONS = ("bpsk", "qpsk")
 DEFAULT = Job("Default")
+AWAKE = Job("Default with its layer awake", settings={"supervised": False})
 LLRS = Job("Default with LLRs", settings={"llrs": True})
 PAM4 = Job("Default, PAM-4", modulation="pam4", channel=MILD_CHANNEL)
 QPSK = Job("Default, QPSK", modulation="qpsk")
@@ -65,7 +66,7 @@ class Race:
 
 
 RACES = [
-    *(Race(job, 1.5, LMS["bpsk", 11], "liquid-dsp") for job in (DEFAULT, SEQUENCE["bpsk"])),
+    *(Race(job, 1.5, LMS["bpsk", 11], "liquid-dsp") for job in (DEFAULT, AWAKE, SEQUENCE["bpsk"])),
     Race(DEFAULT, 2, DFE["bpsk"], "GNU Radio"),
     Race(PAM4, 2, DFE["bpsk"], "GNU Radio"),
     *(Race(job, 2, DFE["qpsk"], "GNU Radio") for job in (QPSK, QAM16)),
@@ -83,5 +84,6 @@ UNTUNED = [
     Job("Half-symbol spacing", samples_per_symbol=2),
     Job("64-QAM", modulation="64qam", channel=(1,)),
     LLRS,
+    Job("Distortion", link="distorted"),
     Job("Silence", link="silent"),
 ]

@@ -33,6 +33,11 @@ def steady(job, random, points):
     return np.interp(np.arange(SYMBOLS) / job.samples_per_symbol, np.arange(len(sent)), spaced), sent
 
 
+def distorted(job, random, points):
+    clean, sent = steady(job, random, points)
+    return clean + 0.2 * clean**2, sent
+
+
 def fading(job, random, points):
     """CCIR's poor HF channel at 2,400 Bd: two Rayleigh paths 2 ms apart, with a spread of 1 Hz."""
     sent = random.choice(points, SYMBOLS // 8)
@@ -60,4 +65,11 @@ def coherent(job, random, points):
     return np.fft.ifft(spectrum, axis=0) @ [[0.8, 0.6j], [0.6j, 0.8]] * np.exp(1j * phase), sent
 
 
-LINKS = {"steady": steady, "silent": steady, "fading": fading, "bursts": bursts, "coherent": coherent}
+LINKS = {
+    "steady": steady,
+    "silent": steady,
+    "distorted": distorted,
+    "fading": fading,
+    "bursts": bursts,
+    "coherent": coherent,
+}

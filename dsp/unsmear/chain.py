@@ -91,16 +91,6 @@ class Chain:
         for engine in self.core.engines:
             engine.schedule.setting = MODES.index(mode)
 
-    @property
-    def marks_pilots(self) -> bool:
-        """Whether labels may have `PILOT` added. Looking for that takes time, so it starts with the first."""
-        return self.core.engine.schedule.marks_pilots
-
-    @marks_pilots.setter
-    def marks_pilots(self, marks: bool) -> None:
-        for engine in self.core.engines:
-            engine.schedule.marks_pilots = marks
-
     def coefficients(self) -> list[Signal]:
         """The forward taps and the feedback taps, with a last axis for several outputs."""
         kinds = zip(*(coefficients(self.core.shape, engine) for engine in self.core.engines), strict=True)

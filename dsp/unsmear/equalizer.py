@@ -83,19 +83,9 @@ class Equalizer:
         labels = NO_LABELS if reference is None else as_labels(reference, settings.constellation, settings.outputs)
         labels = labels if pilots is None else with_pilots(labels, pilots)
         with self._alone():
-            if pilots is None or self._chain.marks_pilots:
-                return self._process(block, labels)
-            self._chain.marks_pilots = True
-            try:
-                return self._process(block, labels)
-            except UnsmearError:
-                self._chain.marks_pilots = False  # a refused block changes nothing
-                raise
-
-    def _process(self, block: NDArray[Any], labels: Reference) -> Block:
-        if (block.dtype.kind == "c") != bool(self.settings.complex_samples):
-            return self._process_other_kind(block, labels)
-        return self._chain.process(block, labels)
+            if (block.dtype.kind == "c") != bool(settings.complex_samples):
+                return self._process_other_kind(block, labels)
+            return self._chain.process(block, labels)
 
     def _process_other_kind(self, block: NDArray[Any], labels: Reference) -> Block:
         """The first samples say whether the stream is complex, unless the settings have."""
@@ -110,7 +100,6 @@ class Equalizer:
             raise UnsmearError("these samples are complex, but the stream is real: set complex_samples from the start")
         chain = Chain(settings.replace(complex_samples=True))
         chain.set_mode(self.mode_setting)
-        chain.marks_pilots = self._chain.marks_pilots
         result = chain.process(block, labels)  # first, so that a refused block changes nothing
         self.settings, self._chain = chain.settings, chain
         return result

@@ -151,7 +151,7 @@ class EqualizerSettings(BaseModel):
         None, ge=0, lt=MAX_TRELLIS_BITS, description="Past symbols in a trellis's state. Survivors feed back the rest."
     )
     hidden_taps: int | None = Field(None, ge=1, le=MAX_TAPS, description="Samples that the hidden layer sees.")
-    lag: int | None = Field(None, ge=0, le=7, description="Symbols by which each update is applied late, for speed.")
+    lag: int | None = Field(None, ge=0, le=7, description="Symbols by which updates come late at least, for speed.")
     noise_variance: float | None = Field(None, ge=0, le=100, description="For ncbp: the noise variance.")
     momentum: float | None = Field(None, ge=0, lt=1, description="For bp: the share of each update that is repeated.")
     multiplier_step: float | None = Field(None, gt=0, le=1, description="For aecbp, zncbp and ncbp: μ_λ.")

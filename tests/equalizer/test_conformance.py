@@ -82,6 +82,8 @@ def test_scored_symbols_reach_the_metrics_alone(settings):
 def test_frozen_weights_stay(settings):
     samples, labels = signal(settings, snr_db=15)  # with less noise, no error is large enough for coil to learn from
     equalizer = Equalizer(**settings)
+    if equalizer.settings.hidden:  # on a linear link, the layer would rest
+        samples = samples + 0.2 * samples**2
     equalizer.process(samples[:3001], labels[:2000])
     equalizer.set_mode("frozen")
     twin = copy.deepcopy(equalizer)

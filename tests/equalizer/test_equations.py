@@ -88,8 +88,26 @@ def test_published_linear_filter():
     np.testing.assert_allclose(equalizer.taps, weights[::-1], atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("step", "is_due"),
+    [(0.01, lambda symbol, now: symbol + 3 < now), (0.002, lambda symbol, now: symbol // 32 < now // 32)],
+    ids=["a large step is three symbols late", "a small one waits for the end of 32"],
+)
+def test_lms_filter_on_its_own_decisions(step, is_due):
+    samples, _ = smeared(400, 25, channel=[0.15, 1, 0.2])
+    start = np.eye(11)[4]
+    equalizer = Equalizer(structure="linear", rule="lms", step=step, initial_taps=start, delay=5, training_symbols=0)
+    inputs = np.column_stack([windows(samples, 11, 5)[:-5], np.ones(395)])
+    moves, expected = [], []
+    for now, window in enumerate(inputs):
+        weights = np.append(start[::-1], 0) + sum(move for symbol, move in enumerate(moves) if is_due(symbol, now))
+        expected.append(weights @ window)
+        moves.append(step * (np.sign(expected[-1]) - expected[-1]) * window)
+    np.testing.assert_allclose(equalizer.process(samples).soft, expected, atol=1e-5)
+
+
 def test_network_with_a_slicer_while_it_tracks():
-    """From the state that training left: the linear path learns three symbols late, and the layer after each 32."""
+    """From the state that training left: the linear path and the layer learn after each 32 symbols."""
     samples, labels = smeared(4000, 12, bend=lambda x: x + 0.2 * x**2)
     equalizer, first, count = Equalizer(detector="slicer", tracking_step=0.005, supervised=False), 3072, 96
     equalizer.process(samples[: first - 5 + 10], labels[:2000])
@@ -118,8 +136,6 @@ def test_network_with_a_slicer_while_it_tracks():
         past.append(np.sign(soft))
         expected.append(soft)
         moves.append(min(step * scale, 0.005) * 5 / 22 * (past[-1] - linear @ inputs) * inputs)
-        if len(moves) > 3:
-            linear = linear + moves.pop(0)
         waiting.append((seen, sums, soft))
         if len(waiting) < 32:
             continue
@@ -128,7 +144,7 @@ def test_network_with_a_slicer_while_it_tracks():
             error = step * scale * (np.sign(soft) - np.clip(soft / weight, -1, 1) + 0.04 * (np.sign(soft) - soft))
             inner = inner + np.outer(seen, error * outer * np.sign(sums) * (abs(sums) < 3))
             outer = outer + 0.1 * error * (np.minimum(abs(sums), 3) - 0.8)
-        waiting = []
+        linear, moves, waiting = linear + np.sum(moves, axis=0), [], []
     assert abs(outer - rows[0]).max() > 1e-4, "the layer must have moved enough for the test to see"
     np.testing.assert_allclose(equalizer.process(samples[first + 10 :][:count]).soft, expected, atol=2e-5)
 

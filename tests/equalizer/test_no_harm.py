@@ -99,6 +99,17 @@ def test_a_dfe_learns_nothing_from_a_burst_of_errors():
     assert np.linalg.norm(equalizer.taps - before) < 0.005 * np.linalg.norm(before)
 
 
+def test_updates_that_wait_do_not_overshoot_together_on_a_run():
+    """A long lowpass channel puts nearly all of a run's power into one mode of the filter."""
+    random, taps = np.random.default_rng(0), 0.8 ** np.arange(12)
+    labels = np.concatenate([random.integers(2, size=8000), np.ones(3000, int), random.integers(2, size=2000)])
+    samples = np.convolve(2.0 * labels - 1, taps)[: len(labels)] + 0.05 * random.standard_normal(len(labels))
+    equalizer = Equalizer(structure="linear", rule="lms", step=0.01, tracking_step=0.002, training_symbols=8000)
+    decisions, soft = whole(equalizer, samples, labels[:8000])
+    np.testing.assert_array_equal(decisions[8000:-20], labels[8000:-20])
+    assert np.mean((soft[8100:11000] - 1) ** 2) < 2 * np.mean((abs(soft[7000:8000]) - 1) ** 2)
+
+
 def test_a_pattern_that_only_the_feedback_keeps_up_is_no_lock():
     samples, labels = smeared(5000)
     equalizer = Equalizer(structure="linear")

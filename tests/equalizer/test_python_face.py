@@ -111,3 +111,16 @@ def test_the_first_block_that_is_taken_says_whether_the_stream_is_complex():
         each.set_mode("training")
     np.testing.assert_array_equal(whole(equalizer, samples * 1j, labels)[1], whole(told, samples * 1j, labels)[1])
     assert (equalizer.settings, equalizer.mode_setting) == (told.settings, "training")
+
+
+@pytest.mark.parametrize("modulation", ["bpsk", "qpsk"])
+def test_samples_give_the_same_bits_however_they_are_held(modulation):
+    samples, labels = smeared(3000, modulation=modulation)
+    singles = samples.astype(np.complex64 if np.iscomplexobj(samples) else np.float32)
+    singles[2500] = np.nan
+    doubles = singles * np.float64(1)
+    swapped, strided = singles.astype(singles.dtype.newbyteorder()), singles.repeat(2)[::2]
+    expected, kept = Equalizer(modulation=modulation).process(doubles, labels[:2000]).soft, singles.copy()
+    for held in (singles, swapped, strided, np.frombuffer(singles.tobytes(), singles.dtype)):
+        np.testing.assert_array_equal(Equalizer(modulation=modulation).process(held, labels[:2000]).soft, expected)
+    np.testing.assert_array_equal(singles, kept)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from unsmear.detectors.base import Detector
 from unsmear.detectors.soft_feedback import SoftFeedback
 from unsmear.engine.schedule import Plan, update_for
-from unsmear.jit.compiling import f32
+from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, at_most, fma, load, spread, total
 from unsmear.jit.parts import Floats, Static
 from unsmear.jit.rails import STRIDE, along, read
-from unsmear.structures.base import TRAIN, Guess
+from unsmear.structures.base import TRAIN, Guess, Update
 from unsmear.structures.geometry import Geometry
 from unsmear.structures.taps import LIVE, PUBLISHED
 
@@ -25,22 +25,44 @@ class DecisionFeedback(Detector):
     soft: SoftFeedback
 
     def decide(self, lead: "Engine", first: int, last: int) -> None:
-        plan, carrier = lead.plan(), lead.intake.carrier
+        plan = lead.plan()
         for output in range(lead.count()):
             lead.peer(output).structure.prepare(first, last)
         if lead.tracker.active:
             lead.track(first, last)
-        for symbol in range(first, last):
-            for output in range(lead.count()):
-                engine = lead.peer(output)
-                self._decide(engine, engine.plan() if lead.has_peers else plan, symbol)
-            if lead.structure.forward.turns and (symbol + 1) & (carrier.group() - 1) == 0:
-                lead.correct_phases(symbol, carrier.group())
+        if not lead.has_peers and plan.waits and not (plan.eventful or lead.structure.has_deferred()):
+            self._decide_in_stages(lead, plan, first, last)
+        else:
+            self._decide_in_turn(lead, plan, first, last)
         for output in range(lead.count()):
             engine = lead.peer(output)
             engine.detector.label(engine, first, last)
 
-    def _decide(self, engine: "Engine", plan: Plan, symbol: int) -> None:
+    def _decide_in_turn(self, lead: "Engine", plan: Plan, first: int, last: int) -> None:
+        for symbol in range(first, last):
+            for output in range(lead.count()):
+                engine = lead.peer(output)
+                engine.structure.look(symbol)
+                if self._decide(engine, engine.plan() if lead.has_peers else plan, symbol).waits:
+                    engine.structure.catch_up(symbol)
+            self._correct_phases(lead, symbol)
+
+    @outline
+    def _decide_in_stages(self, engine: "Engine", plan: Plan, first: int, last: int) -> None:
+        """No weight moves in this run, so all its samples can be filtered first. That gives the same bits, sooner."""
+        quiet = Plan(plan.kind, plan.step_scale, plan.training_scale, True, False, plan.pilots, plan.erased)
+        for symbol in range(first, last):
+            engine.structure.look(symbol)
+        for symbol in range(first, last):
+            self._decide(engine, quiet, symbol)
+            self._correct_phases(engine, symbol)
+
+    def _correct_phases(self, lead: "Engine", symbol: int) -> None:
+        carrier = lead.intake.carrier
+        if lead.structure.forward.turns and (symbol + 1) & (carrier.group() - 1) == 0:
+            lead.correct_phases(symbol, carrier.group())
+
+    def _decide(self, engine: "Engine", plan: Plan, symbol: int) -> Update:
         structure, slicer, moving = engine.structure, engine.slicer, plan.eventful and engine.tracker.active
         shown = guess = structure.guess(symbol, slicer, engine.intake.carrier.phasor())
         if moving:
@@ -52,11 +74,13 @@ class DecisionFeedback(Detector):
         engine.meter.note(symbol, shown.point, shown.soft, shown.output)
         if moving and update.kind == TRAIN:
             engine.monitor.compare(update.target - guess.output, update.target - shown.output)
-        if structure.forward.turns and engine.follows_phase():
+        if structure.forward.turns:
             lever = update.target - guess.output
             if structure.rails == 1:  # the error alone would not pull, since it vanishes where the slope does
                 lever += guess.filtered.real
-            engine.intake.carrier.errors += along(guess.slope, lever, structure.rails)
+            error = along(guess.slope, lever, structure.rails)  # with no branch, the sum stays in a register
+            engine.intake.carrier.errors += error if engine.follows_phase() else f32(0)
+        return update
 
     def label(self, engine: "Engine", first: int, last: int) -> None:
         """Give the points just decided their labels, and their posteriors."""

@@ -5,14 +5,15 @@ from typing import Final, NamedTuple, Self
 from unsmear.detectors.branches import Branches
 from unsmear.detectors.posteriors import GAUSSIAN, UNLIKELY, Posteriors, likelihood
 from unsmear.jit.compiling import f32, inline
-from unsmear.jit.integers import load_repeated
-from unsmear.jit.lanes import LANES, Lanes, add_pairs, fma, load, spread, store, total
+from unsmear.jit.integers import load_repeated, rough_reciprocal
+from unsmear.jit.lanes import LANES, Lanes, add_pairs, at_least, at_most, fma, highest, load, spread, store, total
 from unsmear.jit.parts import Floats, Scratch
-from unsmear.jit.rails import STRIDE, clipped
+from unsmear.jit.rails import STRIDE
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
 
 _FLOOR = f32(1e-13)  # of a state: two of them and a likelihood multiply within float32's range
+_LARGEST_SQUARE = 16  # so that one outlier cannot sway the noise's estimate
 
 
 class _Sizes(NamedTuple):
@@ -25,7 +26,7 @@ class _Sizes(NamedTuple):
 class ForwardBackward(Shared):
     """Goes on through a group of the oldest symbols, and meanwhile back from the newest; then back through the group.
 
-    A step's results are scaled to the sum of the step before, which is known sooner than their own.
+    A step's results are scaled to the largest of the step before, which is known sooner than their own.
     """
 
     posteriors: Posteriors
@@ -85,16 +86,20 @@ class ForwardBackward(Shared):
         for at in range(0, states, LANES):
             store(self.reached, at, load(self.forward, at))
             store(self.backward, self._turn(newest, sizes) + at, spread(1))
+        scale = _scale(self.reached, 0, states)
         for step in range(max(count, self.latency - count)):
             if step < count:
-                self._step_on(first + step, step, sizes)
+                self._step_on(first + step, step, scale, sizes)
+                scale = _scale(self.reached, (step + 1) * states, states)
             if step < self.latency - count:
                 self._step_back(newest - step, sizes)
         for at in range(0, states, LANES):
             store(self.forward, at, load(self.reached, count * states + at))
+        squares = spread(0)
         for slot in range(count - 1, -1, -1):
-            self._combine(first + slot, slot, sizes)
+            squares += self._combine(first + slot, slot, sizes)
             self._step_back(first + slot, sizes)
+        self.posteriors.expected_squares += total(squares)
 
     def _turn(self, symbol: int, sizes: _Sizes) -> int:
         """Where `backward` has what follows this symbol."""
@@ -107,9 +112,7 @@ class ForwardBackward(Shared):
     def _take_in(self, symbol: int, sizes: _Sizes) -> None:
         scale = GAUSSIAN * f32(sizes.rails) / self.posteriors.noise
         for branch in range(0, sizes.states << sizes.bits, LANES):
-            exponents = fma(
-                self._distances(symbol, branch, sizes), scale, load(self.branches.penalties, branch) * scale
-            )
+            exponents = (self._distances(symbol, branch, sizes) + load(self.branches.penalties, branch)) * scale
             store(self.likelihoods, self._row(symbol, sizes) + branch, likelihood(exponents))
 
     def _distances(self, symbol: int, branch: int, sizes: _Sizes) -> Lanes:
@@ -124,46 +127,46 @@ class ForwardBackward(Shared):
         distances = branches.distances(branch, real, imaginary, sizes.rails, sizes.states << sizes.bits)
         return distances * load(branches.precisions, branch)
 
-    def _step_on(self, symbol: int, slot: int, sizes: _Sizes) -> None:
+    def _step_on(self, symbol: int, slot: int, scale: Lanes, sizes: _Sizes) -> None:
         states, bits = sizes.states, sizes.bits
-        share = _share(self.reached, slot * states, states)
         for state in range(0, states, LANES):
             reached, squares = spread(-0.0), spread(-0.0)
             for branch in range(state, states << bits, states):
                 weights = load(self.likelihoods, self._row(symbol, sizes) + branch)
                 weights *= load_repeated(self.reached, slot * states + (branch >> bits), bits)
                 reached, squares = reached + weights, fma(weights, self._distances(symbol, branch, sizes), squares)
-            store(self.reached, (slot + 1) * states + state, fma(reached, share, _FLOOR))
-            store(self.squares, slot * states + state, squares * share)
+            store(self.reached, (slot + 1) * states + state, fma(reached, scale, _FLOOR))
+            store(self.squares, slot * states + state, squares * scale)
 
     def _step_back(self, symbol: int, sizes: _Sizes) -> None:
         states, backward, count = sizes.states, self.backward, sizes.states << sizes.bits
         later, earlier = self._turn(symbol, sizes), self._turn(symbol - 1, sizes)
-        share, row = _share(backward, later, states), self._row(symbol, sizes)
+        scale, row = _scale(backward, later, states), self._row(symbol, sizes)
         for branch in range(0, count, 2 * LANES):  # neighbouring branches leave the same state
             low = load(self.likelihoods, row + branch) * load(backward, later + (branch & states - 1))
             high = load(self.likelihoods, row + branch + LANES)
             high *= load(backward, later + (branch + LANES & states - 1))
-            store(backward, earlier + branch // 2, fma(add_pairs(low, high), share, _FLOOR))
+            store(backward, earlier + branch // 2, fma(add_pairs(low, high), scale, _FLOOR))
         for level in range(2, sizes.bits + 1):
             for at in range(0, count >> level, LANES):
                 pairs = add_pairs(load(backward, earlier + 2 * at), load(backward, earlier + 2 * at + LANES))
                 store(backward, earlier + at, pairs)
 
-    def _combine(self, symbol: int, slot: int, sizes: _Sizes) -> None:
+    def _combine(self, symbol: int, slot: int, sizes: _Sizes) -> Lanes:
+        """Hand on the symbol's posteriors. Returns lanes that sum to the squared distance to expect of it."""
         squares, first = spread(-0.0), (slot + 1) * sizes.states
         for state in range(0, sizes.states, LANES):
             later = load(self.backward, self._turn(symbol, sizes) + state)
             store(self.reached, state, load(self.reached, first + state) * later)
             squares = fma(load(self.squares, slot * sizes.states + state), later, squares)
         whole = self.posteriors.marginalize(symbol, self.reached, sizes.bits, sizes.states)
-        self.posteriors.expected_squares += clipped(total(squares) / whole, 16)
+        return at_most(squares * (f32(1) / whole), _LARGEST_SQUARE)
 
 
 @inline
-def _share(values: Floats, first: int, count: int) -> float:
-    """One over their sum."""
-    sums = load(values, first)
+def _scale(values: Floats, first: int, count: int) -> Lanes:
+    """About one over the largest of them."""
+    largest = load(values, first)
     for at in range(first + LANES, first + count, LANES):
-        sums += load(values, at)
-    return f32(f32(1) / total(sums))
+        largest = at_least(load(values, at), largest)
+    return rough_reciprocal(spread(highest(largest)))

@@ -4,9 +4,8 @@ from typing import Final, Self
 
 import numpy as np
 
-from unsmear.jit.lanes import LANES, Lanes, at_most, fma, load, lowest, padded, spread, where_less
+from unsmear.jit.lanes import LANES, Lanes, at_most, fma, lane_numbers, load, lowest, padded, spread, where_less
 from unsmear.jit.parts import Floats
-from unsmear.jit.rails import LANE_NUMBERS
 from unsmear.jit.sharing import Shared
 from unsmear.structures.geometry import Geometry
 
@@ -45,5 +44,5 @@ class Points(Shared):
         least, labels = spread(1e30), spread(0)
         for at in range(0, self.width, LANES):
             costs = fma(load(self.handicaps, at), variance, self.distances(at, output))
-            least, labels = at_most(costs, least), where_less(costs, least, load(LANE_NUMBERS, 0) + at, labels)
+            least, labels = at_most(costs, least), where_less(costs, least, lane_numbers() + at, labels)
         return int(lowest(where_less(lowest(least), least, self.width, labels)))

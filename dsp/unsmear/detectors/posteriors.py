@@ -8,7 +8,7 @@ import numpy as np
 from unsmear.constellation import NO_LABEL, Labels, Reference
 from unsmear.jit.arithmetic import exp2, logarithm
 from unsmear.jit.compiling import f32, inline
-from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, fma, load, spread, store, total
+from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, complex_total, fma, load, spread, store
 from unsmear.jit.parts import Double, Floats, Scratch
 from unsmear.jit.rails import STRIDE
 from unsmear.jit.sharing import Shared, shared
@@ -88,8 +88,9 @@ class Posteriors(Shared):
             for at in range(0, width, LANES):
                 mask, values = load(self.masks, bit * width + at), load(weights, at)
                 zeros, ones = fma(values, 1 - mask, zeros), fma(values, mask, ones)
-            self.odds[symbol * bits + bit] = zero = total(zeros)
-            self.odds[(STRIDE + symbol) * bits + bit] = one = total(ones)
+            sums = complex_total(zeros, ones)
+            self.odds[symbol * bits + bit] = zero = sums.real
+            self.odds[(STRIDE + symbol) * bits + bit] = one = sums.imag
         return zero + one
 
     @shared

@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 from unsmear.detectors.branches import Branches, labels_of
 from unsmear.detectors.viterbi import WORST, Search
 from unsmear.jit.compiling import f32, outline
-from unsmear.jit.integers import count_bits, lanes_within, lowest_bit
-from unsmear.jit.lanes import LANES, at_most, fma, load, lowest, padded, spread, store, where_less
+from unsmear.jit.integers import count_bits, float_bits, lanes_within, lowest_bit, numbered
+from unsmear.jit.lanes import LANES, at_most, fma, lane_numbers, load, lowest, padded, spread, store, where_less
 from unsmear.jit.parts import Floats, Integers, Scratch, Size, Static
-from unsmear.jit.rails import LANE_NUMBERS, STRIDE, rail_of
+from unsmear.jit.rails import STRIDE, rail_of
 from unsmear.structures.geometry import Geometry, floats
 
 _FEWEST_KEPT = 32  # paths for which there is always room: more gained nothing even at a BER of 0.1
 _NARROWING = f32(0.7)  # of the margin, while too many paths are within it
 _MOST_NARROWINGS = 8  # paths that are still too many are all alike
+_LANE_BITS = LANES.bit_length() - 1
 _PATH_BITS = 48  # which hold a survivor and the largest state
 _PATH_MASK = 2**_PATH_BITS - 1
 
@@ -107,17 +108,19 @@ class PrunedViterbi(Search):
         count = min(max(self.count, 1), self.capacity)
         for symbol in range(first, last):
             old = (symbol & 1) * self.capacity
-            least = self._score(branches, symbol, old, count)
+            best = self._score(branches, symbol, old, count)
+            least = self.candidates[best]
             margin = self._narrowed(count, least) if count << self.bits > self.capacity else self.margin
-            count = self._select(old, count, least, least + margin)
+            count = self._select(old, count, best, least + margin)
         self.count = count
 
     def _width(self) -> int:
         return max(1 << self.bits, LANES)
 
-    def _score(self, branches: Branches, symbol: int, old: int, count: int) -> float:
-        """Work out the candidates, and return the least."""
-        least = spread(WORST)
+    def _score(self, branches: Branches, symbol: int, old: int, count: int) -> int:
+        """Work out the candidates, and return the place of the least. Each carries its own in its last bits."""
+        places = self.capacity * self._width() - 1
+        least = numbered(spread(2 * WORST), 0, places)
         for each in range(count):
             path = self.paths[old + each]
             received, first = self._complete(branches, symbol, path, each == 0), (path & self.states - 1) << self.bits
@@ -126,10 +129,10 @@ class PrunedViterbi(Search):
                 distances = branches.distances(branch, received.real, received.imag, self.rails, branch_count)
                 before = load(branches.penalties, branch) + self.costs[old + each]
                 costs = fma(distances, load(branches.precisions, branch), before)
-                costs = where_less(load(LANE_NUMBERS, 0), 1 << self.bits, costs, WORST)
+                costs = where_less(lane_numbers(), 1 << self.bits, costs, WORST)
                 store(self.candidates, each * self._width() + label, costs)
-                least = at_most(costs, least)
-        return f32(lowest(least))
+                least = at_most(numbered(costs, each * self._width() + label, places), least)
+        return int(float_bits(lowest(least)) & places)
 
     def _complete(self, branches: Branches, symbol: int, path: int, is_best: bool) -> complex:
         """What is received, plus what this path feeds back. The best stands in for the states that have no survivor."""
@@ -146,11 +149,11 @@ class PrunedViterbi(Search):
         return received
 
     def _fed_back(self, branches: Branches, symbol: int, survivor: int, rail: int) -> float:
-        value: float = branches.received[symbol * self.rails + rail]
-        for piece in range(self.lookups - 1, -1, -1):  # the newest last, since it is known last
+        value, other = branches.received[symbol * self.rails + rail], f32(-0.0)  # they take turns, to halve the wait
+        for piece in range(self.lookups):
             digits = survivor >> piece * self.piece_bits & ((1 << self.piece_bits) - 1)
-            value += self.tables[(rail * self.lookups + piece) * self.lookup_size + digits]
-        return value
+            value, other = other + self.tables[(rail * self.lookups + piece) * self.lookup_size + digits], value
+        return f32(value + other)
 
     @outline
     def _narrowed(self, count: int, least: float) -> float:
@@ -165,20 +168,22 @@ class PrunedViterbi(Search):
             margin *= _NARROWING
         return margin
 
-    def _select(self, old: int, count: int, least: float, limit: float) -> int:
+    def _select(self, old: int, count: int, best: int, limit: float) -> int:
         """Make the candidates within the limit the new survivors, and return how many they are."""
-        kept, new, width = 0, self.capacity - old, self._width()
-        for at in range(0, count * width, LANES):
-            close, earlier = lanes_within(load(self.candidates, at), limit), self.paths[old + at // width]
+        new, least = self.capacity - old, self.candidates[best]
+        kept = self._keep(new, 0, self._extended(old, best), f32(0))  # the next symbol waits for nothing else
+        for at in range(0, count * self._width(), LANES):
+            taken = int(at == best & -LANES) << (best & LANES - 1)
+            close = lanes_within(load(self.candidates, at), limit) & ~taken
             while close and kept < self.capacity:
                 candidate, close = at + lowest_bit(close), close & (close - 1)
-                path = (earlier << self.bits | candidate & (width - 1)) & _PATH_MASK
-                kept = self._keep(new, kept, path, self.candidates[candidate] - least)
-        for place in range(new + 1, new + kept):
-            if self.costs[place] < self.costs[new]:
-                self.costs[new], self.costs[place] = self.costs[place], self.costs[new]
-                self.paths[new], self.paths[place] = self.paths[place], self.paths[new]
-        return max(kept, 1)
+                kept = self._keep(new, kept, self._extended(old, candidate), self.candidates[candidate] - least)
+        return kept
+
+    def _extended(self, old: int, candidate: int) -> int:
+        """A candidate's path."""
+        earlier = self.paths[old + (candidate >> max(self.bits, _LANE_BITS))]
+        return int((earlier << self.bits | candidate & (1 << self.bits) - 1) & _PATH_MASK)
 
     def _keep(self, new: int, kept: int, path: int, cost: float) -> int:
         """Of two paths into one state, only the better survives. Returns the new count."""

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from unsmear.constellation import NO_LABEL, Reference
 from unsmear.detectors.posteriors import GAUSSIAN, Posteriors, likelihood
 from unsmear.jit.compiling import f32
-from unsmear.jit.lanes import LANES, at_least, fma, load, padded, spread, store, total, where_less
+from unsmear.jit.lanes import LANES, at_least, fma, lane_numbers, load, padded, spread, store, total, where_less
 from unsmear.jit.parts import Floats, Scratch
-from unsmear.jit.rails import LANE_NUMBERS, clipped, rail_of, read
+from unsmear.jit.rails import clipped, rail_of, read
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
 
@@ -120,7 +120,7 @@ class SoftFeedback(Shared):
             levels = fma(load(self.levels, place) - output, probabilities, levels)
         mean = total(means)
         doubt = at_least(fma(-mean, mean, total(squares)), 0)
-        own = where_less(abs(load(LANE_NUMBERS, 0) - lane), 0.5, 1, 0)
+        own = where_less(abs(lane_numbers() - lane), 0.5, 1, 0)
         gains = load(self.gains, rail * LANES) / variance * (1 - own)
         store(self.gains, rail * LANES, gains * (doubt - variance))
         store(

@@ -6,12 +6,12 @@ import numpy as np
 
 from unsmear.constellation import NO_LABEL
 from unsmear.detectors.base import Detector
-from unsmear.detectors.branches import labels_of
 from unsmear.detectors.forward_backward import ForwardBackward
 from unsmear.detectors.points import handicaps
 from unsmear.detectors.pruned import PrunedViterbi
 from unsmear.detectors.record import Record
 from unsmear.detectors.table import CELL, Table
+from unsmear.detectors.target import Target
 from unsmear.detectors.viterbi import Viterbi
 from unsmear.engine.carrier import GROUP, phasor
 from unsmear.engine.schedule import Plan, update_for
@@ -50,14 +50,11 @@ class Trellis(Detector):
     """Labels in a state."""
     group: Size
     """Symbols that are decided from one look at the best survivor."""
-    modelled: Size
-    """Inputs of the feedback taps that lie within a branch."""
     in_survivors: Size
-    """Those before them that lie within a survivor."""
+    """Inputs of the feedback taps that lie before a branch, but within a survivor."""
     nimble: Final[bool]
     """The step is too large to take on an old error."""
-    digits: Final[Floats]
-    """For each modelled input, oldest first, its value on each branch."""
+    target: Target
     viterbi: Any
     """A `Search`."""
     table: Table
@@ -128,12 +125,12 @@ class Trellis(Detector):
             slope = read(self.slopes, front * self.rails, self.rails)
             write(self.slopes, front * self.rails, self.rails, turned(slope, -value, carrier.phasor()))
             value, self.angles[front] = turned(value, slope, carrier.phasor()), carrier.angle
-        newer = self.modelled + self.in_survivors
+        newer = self.target.inputs + self.in_survivors
+        value += read(received, front * self.rails, self.rails)
+        if feedback.count > newer:
+            value += feedback.weigh_serially(front, PUBLISHED, newer)
         for rail in range(self.rails):
-            whole = received[front * self.rails + rail] + rail_of(value, rail)
-            if feedback.count > newer:
-                whole += feedback.weigh_serially(front, feedback.row(PUBLISHED, rail), newer)
-            received[front * self.rails + rail] = clipped(whole, _LARGEST_INPUT)
+            received[front * self.rails + rail] = clipped(rail_of(value, rail), _LARGEST_INPUT)
 
     def search(self, engine: "Engine", first: int, last: int) -> None:
         """Give out these symbols, and take in as many. After each group, find the path that decides the next."""
@@ -250,7 +247,7 @@ class Trellis(Detector):
             received[at] = 0
         for at in range(first, STRIDE + self.latency):
             self.angles[at] = 0
-        for at in range(rails, self.modelled + self.in_survivors):
+        for at in range(rails, self.target.inputs + self.in_survivors):
             age, weight = at // rails, feedback.width - 1 - at
             for symbol in range(first, first + min(age, self.latency + 1)):
                 difference = feedback.line[feedback.start(symbol) + weight] - engine.slicer.points[weight % rails]
@@ -275,25 +272,19 @@ class Trellis(Detector):
         structure, branches = engine.structure, self.soft.branches
         structure.copy_weights(INITIAL if engine.tracker.active else LIVE, PUBLISHED)
         if engine.tracker.active:
-            engine.publish_tracker(1, self.modelled // self.rails - 1)
+            engine.publish_tracker(1, self.target.inputs // self.rails - 1)
             if self.primed:  # what is in flight must fit the new target
                 engine.tracker.remix(branches.received, engine.position, engine.position + self.latency)
         self.strides = (self.strides + 1) % _STRIDES_A_TABLE
         if self.stale or self.strides == 0:
             self.table.spread_over(branches, self.soft.posteriors.variance, not self.pinned)
-        feedback, count = structure.feedback, self.table.branches
+        feedback = structure.feedback
         for rail in range(self.rails):
-            row, bias = (
-                feedback.row(PUBLISHED, rail + 1) - self.modelled,
-                structure.biases.values[PUBLISHED * LANES + rail],
-            )
-            for branch in range(0, count, LANES):
-                means = load(self.table.offsets, rail * count + branch) - bias
-                for at in range(self.modelled):
-                    means = fma(load(self.digits, at * count + branch), -feedback.weights.values[row + at], means)
-                store(branches.means, rail * count + branch, means)
+            end, bias = feedback.row(PUBLISHED, rail + 1), structure.biases.values[PUBLISHED * LANES + rail]
+            first = rail * self.table.branches
+            self.target.expect(feedback.weights.values, end, bias, self.table.offsets, branches.means, first)
             if self.viterbi.prunes:
-                self.viterbi.tabulate(feedback.weights.values, row, rail)
+                self.viterbi.tabulate(feedback.weights.values, end - self.target.inputs, rail)
         if self.viterbi.prunes:
             half_gap, noise = engine.slicer.half_gap, self.soft.posteriors.noise / f32(self.rails)
             self.viterbi.margin = fma(_DOUBT, noise, half_gap * half_gap * engine.energy)
@@ -318,7 +309,7 @@ def build_trellis(shape: Geometry) -> Trellis:
     memory, states = shape.trellis_memory, size**shape.trellis_memory
     count, modelled = size * states, min(settings.feedback_taps, memory) + 1
     in_survivors = min(settings.feedback_taps + 1, shape.latency + 1) - modelled
-    digits, prunes = labels_of(shape, count, modelled), not Viterbi.suits(shape)
+    target, prunes = Target.of(shape, count, modelled), not Viterbi.suits(shape)
     group = 1 << (shape.latency + 1).bit_length() - 2  # half the depth, so that each symbol has the other half ahead
     return Trellis(
         latency=shape.latency,
@@ -327,15 +318,14 @@ def build_trellis(shape: Geometry) -> Trellis:
         bits=bits,
         memory=memory,
         group=min(GROUP if shape.is_complex else group // 2, GROUP * 2) if group > 2 else GROUP,
-        modelled=modelled * rails,
         in_survivors=in_survivors * rails,
         nimble=settings.rule == "rls" or settings.lag > 0 or shape.is_nimble,
-        digits=digits.ravel(),
+        target=target,
         viterbi=PrunedViterbi.of(shape, in_survivors) if prunes else Viterbi.of(),
         table=Table(
             rails=rails,
             branches=count,
-            newest=digits[-rails:].ravel(),
+            newest=target.digits[-rails * count :],
             handicaps=np.resize(handicaps(shape), count),
             weights=weights(floats(CELL * count)),
             offsets=floats(rails * count),

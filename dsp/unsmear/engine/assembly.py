@@ -16,7 +16,7 @@ from unsmear.engine.schedule import BLIND_MODE, MODES, TRAINING, Schedule
 from unsmear.engine.status import State, Status
 from unsmear.engine.tracker import SPAN, Tracker
 from unsmear.jit.lanes import LANES
-from unsmear.jit.rails import LANE_NUMBERS, STRIDE
+from unsmear.jit.rails import STRIDE
 from unsmear.structures import blueprint
 from unsmear.structures.geometry import Geometry, floats, weights
 
@@ -74,7 +74,6 @@ def _schedule(shape: Geometry) -> Schedule:
         tracking_scale=settings.tracking_step / settings.step,
         pilots=np.full(2 * STRIDE, NO_LABEL, np.int16),
         spent=np.zeros(2 * STRIDE, np.uint8),
-        marks_pilots=bool(settings.preamble),
         stage=TRAINING if budget else BLIND_MODE if starts_blind else after,
         entered=TRAINING,
         budget=budget,
@@ -107,7 +106,7 @@ def _intake(shape: Geometry) -> Intake:
             apart=Loop(),
             samples_per_symbol=shape.spacing,
             motion=weights(np.zeros(LANES), np.float64),
-            lane_times=LANE_NUMBERS // shape.channels,
+            lane_times=np.arange(LANES, dtype=np.float32) // shape.channels,
         ),
         raw=np.full(shape.lead + STRIDE * shape.advance, MISSING),
         flags=floats(2 * LANES),

@@ -11,9 +11,9 @@ import numpy as np
 
 from unsmear.jit.arithmetic import sine
 from unsmear.jit.compiling import f32, inline, outline
-from unsmear.jit.lanes import Lanes, at_least, at_most, fma, load, swap_rails, where_less
+from unsmear.jit.lanes import Lanes, at_least, at_most, fma, load, rail_signs, swap_rails, where_less
 from unsmear.jit.parts import Floats, Part, Static
-from unsmear.jit.rails import RAIL_SIGNS, clipped, turned_back
+from unsmear.jit.rails import clipped, turned_back
 from unsmear.structures.taps import Weights
 
 GROUP = 4
@@ -24,6 +24,7 @@ PULL_IN_GAIN = 0.05
 
 _LEAST_GAIN, _MOST_GAIN = 0.0005, 0.2
 _RESTLESS = 0.02  # a gain from which waiting for a group costs a hundredth of a dB
+_QUIET = _RESTLESS / 4  # and one below which waiting for two costs a quarter of that
 _GAIN_STEP = f32(0.1)  # the gain then jitters by a sixth, and settles within a few thousand symbols
 _DAMPING = 40  # ten times critical: phase noise is a random walk, which a frequency cannot predict
 _LARGEST_ERROR = 0.8  # radians
@@ -90,7 +91,7 @@ class Carrier(Loop):
         """Turn back the samples that start `first` samples into the stride."""
         speed = self.motion.values[FREQUENCY] / self.samples_per_symbol
         start = self.motion.values[PHASE] + speed * first
-        turns, signs = fma(load(self.lane_times, 0), speed, start - np.floor(start)), load(RAIL_SIGNS, 0)
+        turns, signs = fma(load(self.lane_times, 0), speed, start - np.floor(start)), rail_signs()
         phasors = sine(turns + at_least(signs, 0) * 0.25)  # the cosine on the I lanes
         others = swap_rails(phasors)
         return turned_back(samples, where_less(signs, 0, others, phasors), where_less(signs, 0, phasors, others))
@@ -100,7 +101,7 @@ class Carrier(Loop):
 
     def group(self) -> int:
         """For a detector that can follow each symbol."""
-        return 1 if self.is_shared or self.gain > _RESTLESS else GROUP
+        return 1 if self.is_shared or self.gain > _RESTLESS else GROUP if self.gain > _QUIET else 2 * GROUP
 
     def error(self, symbols: int, energy: float) -> float:
         """The sum for the last so many symbols, in radians. `energy` is that of the filter's output."""

@@ -27,8 +27,8 @@ from unsmear.supervision.supervisor import Supervisor
 
 NO_LABELS = np.empty(0, np.int16)
 _NO_FLOATS = np.empty(0, np.float32)
-_NO_SAMPLES = np.empty(0)
-_CHUNK = 1 << 15  # floats widened to float64 at a time: few enough to stay in the cache
+_NO_SAMPLES: NDArray[Any] = np.empty(0)
+_CHUNK = 1 << 16  # floats converted at a time, if they must be: few enough to stay in the cache
 _FURTHEST_LAST: list[Mode] = ["blind", "training", "decision_directed", "frozen"]
 
 
@@ -92,7 +92,7 @@ class Core:
     def begin_burst(self, samples: NDArray[Any], preamble: Signal) -> Block:
         """Flush, and get ready for these samples, which start with the preamble and are yet to be processed."""
         block, status = self.flush(samples), self.engine.status
-        raw = self.shape.as_floats(samples[: len(preamble) * self.shape.spacing])
+        raw = self.shape.as_floats(samples[: len(preamble) * self.shape.spacing]).astype(float)
         self.supervisors[0].begin_burst(raw, preamble)
         mode = cast(Any, MODES[self.engine.schedule.entered])
         block.events += (Event(self.engine.meter.symbols, "burst", mode, status.locked), *self._announce())
@@ -130,7 +130,10 @@ class Core:
             if not len(chunk):
                 chunk = shape.as_floats(samples[widened : widened + _CHUNK // channels]).ravel()
                 widened += len(chunk) // channels
-            taken, started, count, news = run(root, flush, chunk, labels, started, decisions, soft, llrs, notes, count)
+            singles, doubles = (chunk, _NO_SAMPLES) if chunk.itemsize == 4 else (_NO_FLOATS, chunk)
+            taken, started, count, news = run(
+                root, flush, singles, doubles, labels, started, decisions, soft, llrs, notes, count
+            )
             if news:
                 self._attend()
                 events += self._announce()

@@ -3,13 +3,13 @@
 import math
 from typing import Final
 
-from unsmear.constellation import NO_LABEL, Labels, Reference
+from unsmear.constellation import NO_LABEL, PILOT, Labels, Reference
 from unsmear.engine.carrier import Carrier
 from unsmear.engine.level import LARGEST_SAMPLE, MISSING, Level
 from unsmear.jit.buffers import copy
 from unsmear.jit.compiling import f32, outline, unsigned
 from unsmear.jit.lanes import LANES, load, spread, store, total, where_less
-from unsmear.jit.parts import Doubles, Part, Scratch, Size, Static
+from unsmear.jit.parts import Doubles, Floats, Part, Scratch, Size, Static
 from unsmear.jit.rails import STRIDE
 from unsmear.structures.taps import Taps
 
@@ -47,8 +47,10 @@ class Intake(Part):
     samples_taken: int = 0
     invalid_samples: int = 0
     any_erased: bool = False
+    any_marked: bool = False
+    """A label has come with `PILOT` added. Looking for those takes time, so it starts with the first."""
 
-    def stage(self, samples: Doubles, first: int, counted: bool) -> int:
+    def stage(self, samples: Floats | Doubles, first: int, counted: bool) -> int:
         """Take samples from `first` on until the stride is full, and return how many. Padding is not `counted`."""
         count = min(len(samples) // self.channels - first, STRIDE * self.spacing - self.filled)
         source, target = first * self.channels, self.lead + self.filled * self.channels
@@ -82,8 +84,9 @@ class Intake(Part):
         labels = self.labels
         for at in range(start + known, start + count):
             labels[at] = NO_LABEL
-        if known:
-            copy(labels, start, reference, first, known)
+        for at in range(known):
+            labels[start + at] = label = reference[unsigned(first + at)]
+            self.any_marked |= label >= PILOT
         return count
 
     def ready(self) -> int:

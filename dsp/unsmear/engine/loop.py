@@ -76,7 +76,7 @@ class Engine(Part):
     def prepare(self, first: int, last: int) -> None:
         """Get ready for these symbols of the stride, over which the mode does not change."""
         schedule, detector = self.schedule, self.detector
-        if schedule.trains_known() or schedule.marks_pilots or schedule.any_pilot:
+        if schedule.trains_known() or self.intake.any_marked or schedule.any_pilot:
             front = last + detector.latency
             used = front if self.tracker.active or self.follows_phase() else last
             schedule.choose_pilots(self.intake.labels, first, used, front)
@@ -88,7 +88,8 @@ class Engine(Part):
         step_scale = f32(0) if kind == HOLD else schedule.tracking_scale * schedule.boost
         step_scale *= intake.level.caution if self.status.guards and self.detector.latency > 0 else f32(1)
         eventful = schedule.any_pilot or intake.any_erased or self.tracker.active
-        return Plan(kind, step_scale, schedule.training_scale, eventful, schedule.pilots, intake.erased)
+        waits = self.structure.may_wait(kind)
+        return Plan(kind, step_scale, schedule.training_scale, waits, eventful, schedule.pilots, intake.erased)
 
     def correct_phases(self, symbol: int, symbols: int) -> None:
         """Have each output's carrier take in the errors of the last so many symbols. Those in lock pool them."""
@@ -269,7 +270,8 @@ class Engine(Part):
 def run(
     lead: Engine,
     flush: bool,
-    samples: Doubles,
+    singles: Floats,
+    doubles: Doubles,
     reference: Reference,
     started: int,
     decisions: Labels,
@@ -280,9 +282,9 @@ def run(
 ) -> tuple[int, int, int, bool]:
     """Work until the samples run out or there is news for a supervisor.
 
-    The reference and the results hold one output's after another, and go on from symbols `started` and `decided`.
-    Returns the count of samples taken, those two again, and whether there is news. To `flush`, pass room for just the
-    decisions that are owed, and padding enough.
+    The samples are the `singles` or the `doubles`, and the other is empty. The reference and the results hold one
+    output's after another, and go on from symbols `started` and `decided`. Returns the count of samples taken, those
+    two again, and whether there is news. To `flush`, pass room for just the decisions owed, and padding enough.
     """
     outputs, taken, news = lead.count(), 0, False
     known, room = len(reference) // outputs, len(decisions) // outputs
@@ -305,11 +307,13 @@ def run(
                 if last == STRIDE:
                     engine.end_stride()
             decided += last - first
-        elif taken * lead.intake.channels < len(samples) and decided < room:
+        elif taken * lead.intake.channels < len(singles) + len(doubles) and decided < room:
             start, count, starting = lead.intake.started(), 0, 0
             for output in range(outputs):
                 intake = lead.peer(output).intake
-                count = intake.stage(samples, taken, not flush)
+                count = (
+                    intake.stage(singles, taken, not flush) if len(singles) else intake.stage(doubles, taken, not flush)
+                )
                 starting = intake.stage_labels(reference, output * known + started, known - started, start)
             taken, started = taken + count, started + starting
         else:

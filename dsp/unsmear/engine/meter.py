@@ -7,9 +7,9 @@ import numpy as np
 from unsmear.constellation import NO_LABEL, PILOT, Labels, Reference
 from unsmear.detectors.slicer import Slicer
 from unsmear.jit.compiling import f32, unsigned
-from unsmear.jit.lanes import LANES, Lanes, at_least, fma, load, store, total, where_less
+from unsmear.jit.lanes import LANES, Lanes, at_least, fma, lane_numbers, load, store, total, where_less
 from unsmear.jit.parts import Double, Floats, Part, Static
-from unsmear.jit.rails import LANE_NUMBERS, STRIDE, clipped, write
+from unsmear.jit.rails import STRIDE, clipped, write
 from unsmear.structures.geometry import Geometry, floats
 
 _ONES = np.bitwise_count(np.arange(256)).astype(np.int64)
@@ -81,7 +81,7 @@ class Meter(Part):
             load(self.sums, 2 * LANES) * keep,
         )
         for at in range(0, STRIDE * self.rails, LANES):
-            present, truths = where_less(load(LANE_NUMBERS, 0), count * self.rails - at, 1, 0), load(self.truths, at)
+            present, truths = where_less(lane_numbers(), count * self.rails - at, 1, 0), load(self.truths, at)
             soft, output = (load(self.softs, at) - truths) * present, (load(self.outputs, at) - truths) * present
             softs, outputs, weights = fma(soft, soft, softs), fma(output, output, outputs), weights + present
         return softs + 1e-20, outputs + 1e-20, weights

@@ -25,6 +25,8 @@ class Plan(NamedTuple):
     """Each of those that do not train."""
     step_scale: float
     training_scale: float
+    waits: bool
+    """The updates of those that do not train wait for the stride's end."""
     eventful: bool
     """Otherwise no symbol trains or is erased, and the channel tracker rests."""
     pilots: Reference
@@ -35,13 +37,13 @@ class Plan(NamedTuple):
 @inline
 def update_for(plan: Plan, symbol: int, point: complex, slicer: Slicer) -> Update:
     """What a symbol teaches that was decided as `point`."""
-    kind, target, step_scale = plan.kind, point, plan.step_scale
+    kind, target, step_scale, waits = plan.kind, point, plan.step_scale, plan.waits
     if plan.eventful:
         if plan.pilots[symbol] != NO_LABEL:
-            kind, target, step_scale = TRAIN, slicer.point(plan.pilots[symbol]), plan.training_scale
+            kind, target, step_scale, waits = TRAIN, slicer.point(plan.pilots[symbol]), plan.training_scale, False
         if plan.erased[symbol] > (kind == TRAIN):  # impulses come again, so training allows for a lone one
             kind, step_scale = HOLD, f32(0)
-    return Update(kind, target, step_scale)
+    return Update(kind, target, step_scale, waits)
 
 
 class Schedule(Part):
@@ -56,8 +58,6 @@ class Schedule(Part):
     """The tracking step over the training step."""
     pilots: Reference
     any_pilot: bool = False
-    marks_pilots: bool = False
-    """Some labels come with `PILOT` added."""
     spent: Labels
     """One for each symbol whose label has been used, so that it may not be scored."""
     any_spent: bool = False

@@ -71,10 +71,15 @@ def surprise(posteriors: Posteriors) -> float:
     return posteriors.surprise - math.log(_within(posteriors.product, 1e-300, 1))
 
 
+def meets_errors(posteriors: Posteriors) -> bool:
+    """Whether the audits expect errors enough to give a BER."""
+    return posteriors.expected_errors >= 1 / _UNSEEN_ERRORS
+
+
 def _estimated_ber(posteriors: Posteriors, extrapolated: float) -> float:
     """What the audited posteriors expect. Errors too rare for an audit to meet are extrapolated from the noise."""
     errors, bits = posteriors.expected_errors, max(posteriors.audited_bits, 1)
-    seen = errors / bits if errors >= 1 / _UNSEEN_ERRORS else 0.0
+    seen = errors / bits if meets_errors(posteriors) else 0.0
     return _within(max(seen, min(extrapolated, (errors + _UNSEEN_ERRORS) / bits)), 0, 0.5)
 
 

@@ -17,8 +17,9 @@ from unsmear.jit.lanes import (
     at_least,
     at_most,
     fma,
+    highest,
+    lane_numbers,
     load,
-    lowest,
     spread,
     square_root,
     store,
@@ -26,7 +27,7 @@ from unsmear.jit.lanes import (
     where_less,
 )
 from unsmear.jit.parts import Floats, Scratch
-from unsmear.jit.rails import LANE_NUMBERS, STRIDE, ZERO, clipped, power, read, scaled, write
+from unsmear.jit.rails import STRIDE, ZERO, clipped, power, read, scaled, totals, write
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
 
@@ -39,7 +40,8 @@ STEPS = np.array([0.002, 0.005, 0.0125, 0.03, 0.06, 0.12], np.float32)
 """From one that costs a steady channel a hundredth of its SNR, to one for a spread of 2e-3 cycles a symbol."""
 _BANK = len(STEPS)
 
-_SOLVE_EVERY = 4  # symbols; more often gained under 2% of the errors
+# Symbols for which a DFE lasts, by the loop that leads. A slower one means a slower channel. Fewer gained under 2%.
+_LIFETIMES = np.array([16, 16, 16, 8, 4, 4])
 _SLOPE_GAIN, _SLOPE_LEAK = f32(0.25), f32(0.05)  # critically damped, and a slope fades as a Gaussian spectrum's does
 _EMPTY_SHARE = 0.03  # of the step, for a tap that has been empty: enough to find a new path
 _ERROR_MEMORY, _POWER_MEMORY = 300, 3000  # symbols: shorter than a fade, and longer
@@ -50,14 +52,13 @@ _QUIETEST = 1e-5  # noise power: the equations stay well within float32's precis
 _LEAST_GAIN = 1e-3  # of the DFE, which a fade takes towards zero
 _STEEPEST, _LARGEST_TAP, _LARGEST_OUTPUT = 1, 1e3, 1e4  # beyond any signal's: they keep a loop that diverges finite
 _TINY = f32(1e-12)  # keeps a mean that decays out of the subnormal numbers, which are slow
-_FIRST_LANE = (LANE_NUMBERS == 0).astype(np.float32)
 
 
 @inline
 def _dot(a: Floats, at: int, real: Lanes, imaginary: Lanes) -> complex:
     """Of the complex vector at `a[at]` with this one."""
     along, across = load(a, at), load(a, at + LANES)
-    return complex(total(fma(along, real, -(across * imaginary))), total(fma(along, imaginary, across * real)))
+    return totals(fma(along, real, -(across * imaginary)), fma(along, imaginary, across * real), 2)
 
 
 @inline
@@ -91,6 +92,8 @@ class Tracker(Shared):
     taps: Floats
     """For each loop and stream."""
     slopes: Floats
+    misses: Scratch
+    """For each loop and stream, both rails of the latest error."""
     errors: Floats
     """Each loop's mean squared error."""
     best: int = 0
@@ -136,6 +139,7 @@ class Tracker(Shared):
             points=Points.of(shape),
             taps=floats(_BANK * streams * PAIR),
             slopes=floats(_BANK * streams * PAIR),
+            misses=floats(_BANK * streams * 2),
             errors=floats(_BANK),
             powers=floats(streams * LANES),
             shares=floats(streams * LANES),
@@ -160,7 +164,7 @@ class Tracker(Shared):
         window = min(self.delay + precursors + 1, SPAN)
         for symbol in range(first, last):
             at = origin + (symbol - precursors) * advance
-            if symbol & (_SOLVE_EVERY - 1) == 0 or self.gain == 0:
+            if symbol & (self._lifetime() - 1) == 0 or self.gain == 0:
                 self._solve(window)
             output = -_dot(self.feedback, 0, load(self.targets, symbol), load(self.targets, DECIDED + symbol))
             for stream in range(self.streams):
@@ -179,6 +183,9 @@ class Tracker(Shared):
             if self.adapts and heard:
                 self._adapt(line, at, load(self.targets, symbol + 1), load(self.targets, DECIDED + symbol + 1))
 
+    def _lifetime(self) -> int:
+        return int(_LIFETIMES[self.best % _BANK])
+
     def _adapt(self, line: Floats, first: int, real: Lanes, imaginary: Lanes) -> None:
         """These are the symbols that made the samples from `line[first]` on."""
         taps, slopes, best = self.taps, self.slopes, self.best % _BANK
@@ -186,12 +193,15 @@ class Tracker(Shared):
         share = f32(1) / f32(min(self.count + _ERROR_HEAD_START, _ERROR_MEMORY))
         wildest = _WILDEST * self.errors[best]
         self._give_says()
+        for stream in range(self.streams):  # apart from the updates, which would each have to wait for theirs
+            sample = read(line, first + stream * self.parts, self.parts) - read(self.offsets, 2 * stream, 2)
+            for each in range(stream, _BANK * self.streams, self.streams):
+                write(self.misses, 2 * each, 2, sample - _dot(taps, each * PAIR, real, imaginary))
         for loop in range(_BANK):
             step, squares = STEPS[loop], f32(0)
             for stream in range(self.streams):
-                at = (loop * self.streams + stream) * PAIR
-                sample = read(line, first + stream * self.parts, self.parts)
-                error = sample - read(self.offsets, 2 * stream, 2) - _dot(taps, at, real, imaginary)
+                each = loop * self.streams + stream
+                at, error = each * PAIR, read(self.misses, 2 * each, 2)
                 squares += power(error, 2) * self.says[stream]
                 if loop == best:
                     self._note(stream, error, share, load(taps, at), load(taps, at + LANES))
@@ -229,7 +239,7 @@ class Tracker(Shared):
         """
         gram, solution = self.gram, self.solution
         for at in range(0, window * PAIR, PAIR):
-            store(gram, at, where_less(abs(load(LANE_NUMBERS, 0) - at // PAIR), 0.5, 1, 0))
+            store(gram, at, where_less(abs(lane_numbers() - at // PAIR), 0.5, 1, 0))
             store(gram, at + LANES, spread(0))
         for stream in range(self.streams):
             self._lay_out(stream)
@@ -267,11 +277,11 @@ class Tracker(Shared):
         self.turning += total(fma(across, real, -(along * imaginary)))
         self.strength += total(fma(real, real, imaginary * imaginary))
         powers = load(self.powers, stream * LANES)
-        store(self.shares, stream * LANES, square_root(powers / at_least(-lowest(-powers), _TINY)) + _EMPTY_SHARE)
+        store(self.shares, stream * LANES, square_root(powers / at_least(highest(powers), _TINY)) + _EMPTY_SHARE)
 
     def _row(self, stream: int, lag: int, first: int) -> tuple[Lanes, Lanes]:
         """The taps from lane `first` on, as they will be `lag` symbols after the middle of the solution's use."""
-        at, time = stream * 4 * PAIR + LANES + first, f32(lag) + f32(_SOLVE_EVERY - 1) / f32(2)
+        at, time = stream * 4 * PAIR + LANES + first, f32(lag) + f32(self._lifetime() - 1) / f32(2)
         real = fma(load(self.strip, at + 2 * PAIR), time, load(self.strip, at))
         return real, fma(load(self.strip, at + 3 * PAIR), time, load(self.strip, at + PAIR))
 
@@ -284,7 +294,7 @@ class Tracker(Shared):
             for row in range(pivot):
                 factor = scaled(_element(gram, pivot * PAIR + row).conjugate(), scale, 2)
                 _add(gram, row * PAIR, factor, real, imaginary)
-        store(solution, 0, load(_FIRST_LANE, 0) / at_least(gram[0], 1))
+        store(solution, 0, where_less(lane_numbers(), 1, 1, 0) / at_least(gram[0], 1))
         store(solution, LANES, spread(0))
         for row in range(1, window):
             value = ZERO

@@ -81,12 +81,41 @@ def push_digit(_: Any, numbers: Any, bits: Any, digit: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def numbered(_: Any, vector: Any, first: Any, mask: Any) -> Any:
+    """The lanes with their numbers, counted from `first`, in place of the last bits that `mask` has set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kept = builder.and_(builder.bitcast(arguments[0], _INTEGER_VECTOR), splat(builder, builder.not_(arguments[2])))
+        numbers = builder.add(splat(builder, arguments[1]), _INTEGER_VECTOR(list(range(LANES))))
+        return builder.bitcast(builder.or_(kept, numbers), _FLOAT_VECTOR)
+
+    return _FLOATS(_FLOATS, types.int32, types.int32), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def float_bits(_: Any, number: Any) -> Any:
+    """A float32's bits, as an integer."""
+    return types.int32(types.float32), lambda _, builder, __, arguments: builder.bitcast(arguments[0], INT32)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def power_of_two(_: Any, whole: Any) -> Any:
     """2 to the power of floats that are whole numbers within ±126."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         exponents = builder.add(builder.fptosi(arguments[0], _INTEGER_VECTOR), _EXPONENT_BIAS)
         return builder.bitcast(builder.shl(exponents, _MANTISSA_BITS), _FLOAT_VECTOR)
+
+    return _FLOATS(_FLOATS), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def rough_reciprocal(_: Any, positive: Any) -> Any:
+    """One over positive floats, at most an eighth too large, in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        twice_one = builder.shl(builder.add(_EXPONENT_BIAS, _EXPONENT_BIAS), _MANTISSA_BITS)
+        return builder.bitcast(builder.sub(twice_one, builder.bitcast(arguments[0], _INTEGER_VECTOR)), _FLOAT_VECTOR)
 
     return _FLOATS(_FLOATS), generate
 

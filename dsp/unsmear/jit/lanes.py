@@ -94,6 +94,10 @@ def _lesser(builder: Any, a: Any, limit: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, limit), a, limit)
 
 
+def _greater(builder: Any, a: Any, limit: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, limit), a, limit)
+
+
 def fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     """a * b + c, rounded once."""
     return a * b + c
@@ -135,7 +139,7 @@ def square_root(a: Lanes) -> Lanes:
 _lanewise(fma, lambda builder, a, b, c: _llvm(builder, "fma", a, b, c))
 _lanewise(where_less, lambda builder, a, b, then, other: builder.select(builder.fcmp_ordered("<", a, b), then, other))
 _lanewise(at_most, _lesser)
-_lanewise(at_least, lambda builder, a, limit: builder.select(builder.fcmp_ordered(">", a, limit), a, limit))
+_lanewise(at_least, _greater)
 _lanewise(with_sign, lambda builder, a, b: _llvm(builder, "copysign", a, b))
 _lanewise(nearest, lambda builder, a: _llvm(builder, "rint", a))
 _lanewise(floor, lambda builder, a: _llvm(builder, "floor", a))
@@ -190,6 +194,22 @@ def narrow(_: Any, doubles: Any) -> Any:
     return LanesType(types.float32)(doubles), lambda _, builder, __, arguments: builder.fptrunc(arguments[0], floats)
 
 
+def _constant(values: list[float]) -> Any:
+    """LLVM would not fold a load of so many floats from a constant array, nor then drop the lanes that are not used."""
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def constant(_: Any) -> Any:
+        return LanesType(types.float32)(), lambda *_: ir.VectorType(ir.FloatType(), LANES)(values)
+
+    return constant
+
+
+lane_numbers = _constant([float(lane) for lane in range(LANES)])
+
+rail_signs = _constant([1.0, -1.0] * (LANES // 2))
+"""One on the I lanes of interleaved complex numbers, and minus one on their Q lanes."""
+
+
 def _shuffling(lanes: list[int]) -> Any:
     @intrinsic  # type: ignore[untyped-decorator]
     def shuffle(_: Any, vector: Any) -> Any:
@@ -234,14 +254,35 @@ def add_pairs(_: Any, low: Any, high: Any) -> Any:
     return low(low, low), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def complex_total(_: Any, real: Any, imaginary: Any) -> Any:
+    """The complex number whose parts are the sums of these vectors' lanes. Summed side by side, they cost less."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves = [_halved(builder, vector, ir.IRBuilder.fadd) for vector in arguments]
+        orders = ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15])  # each is one instruction
+        pairs = builder.fadd(*(builder.shuffle_vector(*halves, ir.VectorType(INT32, 8)(order)) for order in orders))
+        while pairs.type.count > 2:
+            pairs = _halved(builder, pairs, ir.IRBuilder.fadd)
+        number = context.make_complex(builder, types.complex64)
+        number.real, number.imag = (builder.extract_element(pairs, INT32(part)) for part in range(2))
+        return number._getvalue()
+
+    return types.complex64(real, real), generate
+
+
+def _halved(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
+    lanes, half = list(range(vector.type.count)), vector.type.count // 2
+    return combine(builder, pick(builder, vector, lanes[:half]), pick(builder, vector, lanes[half:]))
+
+
 def _folding(combine: Callable[..., Any]) -> Any:
     @intrinsic  # type: ignore[untyped-decorator]
     def fold(_: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             folded = arguments[0]
-            while (half := folded.type.count // 2) > 0:
-                low, high = list(range(half)), list(range(half, 2 * half))
-                folded = combine(builder, pick(builder, folded, low), pick(builder, folded, high))
+            while folded.type.count > 1:
+                folded = _halved(builder, folded, combine)
             return builder.extract_element(folded, INT32(0))
 
         return vector.dtype(vector), generate
@@ -249,8 +290,10 @@ def _folding(combine: Callable[..., Any]) -> Any:
     return fold
 
 
-total = _folding(lambda builder, a, b: builder.fadd(a, b))
+total = _folding(ir.IRBuilder.fadd)
 """The sum of a vector's lanes."""
 
 lowest = _folding(_lesser)
 """The least of a vector's lanes."""
+
+highest = _folding(_greater)

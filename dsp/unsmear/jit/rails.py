@@ -5,15 +5,25 @@ from typing import cast
 import numpy as np
 
 from unsmear.jit.compiling import f32, inline
-from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, fma, load, lower_twice, swap_rails, total
+from unsmear.jit.lanes import (
+    LANES,
+    Lanes,
+    at_least,
+    at_most,
+    complex_total,
+    fma,
+    load,
+    lower_twice,
+    rail_signs,
+    swap_rails,
+    total,
+)
 from unsmear.jit.parts import Floats
 
 STRIDE = 32
 """Symbols between two rounds of housekeeping. Strides count from the start of a burst, never from a block's."""
 
 ZERO = cast(complex, np.complex64(0))
-LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
-RAIL_SIGNS = np.tile(np.array([1, -1], np.float32), LANES // 2)
 
 
 @inline
@@ -65,7 +75,7 @@ def pair_sums(vector: Lanes) -> Lanes:
 @inline
 def quarter_back(samples: Lanes) -> Lanes:
     """Interleaved complex numbers, times -j."""
-    return swap_rails(samples) * load(RAIL_SIGNS, 0)
+    return swap_rails(samples) * rail_signs()
 
 
 @inline
@@ -77,13 +87,13 @@ def turned_back(samples: Lanes, cosine: Lanes, sine: Lanes) -> Lanes:
 @inline
 def totals(real: Lanes, imaginary: Lanes, rails: int) -> complex:
     """The symbol whose rails are the sums of these vectors."""
-    return complex(total(real), total(imaginary) if rails == 2 else f32(0))
+    return complex_total(real, imaginary) if rails == 2 else complex(total(real), f32(0))
 
 
 @inline
 def rail_sums(symbols: Lanes, rails: int) -> complex:
     """The sum of the symbols in a vector."""
-    in_phase = symbols * at_least(load(RAIL_SIGNS, 0), 0) if rails == 2 else symbols
+    in_phase = symbols * at_least(rail_signs(), 0) if rails == 2 else symbols
     return totals(in_phase, symbols - in_phase, rails)
 
 

@@ -15,9 +15,9 @@ from unsmear.detectors.soft_feedback import SoftFeedback
 from unsmear.engine.carrier import phasor
 from unsmear.engine.meter import Meter
 from unsmear.jit.buffers import copy
-from unsmear.jit.compiling import f32, inline, kernel
-from unsmear.jit.lanes import LANES, at_least, at_most, fma, load, spread, total
-from unsmear.jit.parts import Floats, Part
+from unsmear.jit.compiling import f32, inline, kernel, unsigned
+from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, complex_total, fma, load, spread
+from unsmear.jit.parts import Floats, Part, Scratch
 from unsmear.jit.rails import STRIDE, clipped, power, read, scaled, turned, write
 from unsmear.structures.geometry import Geometry, floats
 
@@ -38,12 +38,12 @@ def _with_turns(weights: NDArray[np.float64]) -> Floats:
 
 
 @inline
-def _weighed(weights: Floats, notes: Floats, first: int) -> float:
+def _weighed(weights: Floats, notes: Floats, first: int) -> Lanes:
     sums, turns = spread(0), len(notes) // 2
     for at in range(0, WINDOW, LANES):
         sums = fma(load(weights, at), load(notes, first + at), sums)
         sums = fma(load(weights, WINDOW + at), load(notes, turns + first + at), sums)
-    return f32(clipped(total(sums), 1))
+    return sums
 
 
 class Smoother(Part):
@@ -57,6 +57,8 @@ class Smoother(Part):
     soft: SoftFeedback
     sent: Reference
     spent: Labels
+    angles: Scratch
+    """The corrections for a run of symbols."""
     unbiased: Floats
     """This stride's outputs, less the shrinking of a least-squares filter."""
     squares: float = 0.0
@@ -84,14 +86,15 @@ class Smoother(Part):
             soft=SoftFeedback.of(shape, 0),
             sent=np.zeros(STRIDE, np.int16),
             spent=np.zeros(STRIDE, np.uint8),
+            angles=floats(STRIDE),
             unbiased=floats(2 * STRIDE),
         )
 
     def correction(self, own: Floats, others: Floats, first: int) -> float:
         """The angle that the symbol with the window from `first` on has yet to be turned back by."""
-        middle, turns = first + LOOKAHEAD - 1, len(own) // 2
-        by_itself = _weighed(self.own_weights, own, first)
-        by_others = clipped(_weighed(self.other_weights, others, first) + self.offset, 1)
+        middle, turns = unsigned(first + LOOKAHEAD - 1), unsigned(len(own) // 2)
+        both = complex_total(_weighed(self.own_weights, own, first), _weighed(self.other_weights, others, first))
+        by_itself, by_others = clipped(both.real, 1), clipped(clipped(both.imag, 1) + self.offset, 1)
         angle = clipped(fma(self.own_share, by_itself, self.other_share * by_others), 1)
         self.offset = clipped(fma(self.offset, _OFFSET_KEPT, others[turns + middle] - own[turns + middle]), 4)
         miss = own[middle] - angle
@@ -105,7 +108,6 @@ class Smoother(Part):
         point = slicer.decide(unbiased)
         write(self.unbiased, 2 * symbol, 2, unbiased)
         self.meter.note(symbol, point, output, output)
-        self.meter.decisions[symbol] = slicer.label(point)
         self.squares += at_most(power(unbiased - point, 2), 4)
 
     def score(self, first: int, last: int) -> None:
@@ -144,11 +146,18 @@ def smooth(
     while done < len(decisions):
         first = smoother.position & (STRIDE - 1)
         count = min(STRIDE - first, len(decisions) - done)
-        for at in range(done, done + count):
-            output = read(soft, 2 * at, 2)
-            output = turned(output, complex(output.imag, -output.real), phasor(smoother.correction(own, others, at)))
-            write(soft, 2 * at, 2, output)
-            smoother.decide(first + at - done, output)
+        # Short loops, in none of which a symbol waits long for the one before.
+        for at in range(count):
+            smoother.angles[at] = smoother.correction(own, others, done + at)
+        for at in range(count):
+            output = read(soft, 2 * (done + at), 2)
+            output = turned(output, complex(output.imag, -output.real), phasor(smoother.angles[at]))
+            write(smoother.meter.softs, 2 * (first + at), 2, output)
+        for symbol in range(first, first + count):
+            smoother.decide(symbol, read(smoother.meter.softs, 2 * symbol, 2))
+        for symbol in range(first, first + count):
+            smoother.meter.decisions[symbol] = smoother.slicer.label(read(smoother.meter.truths, 2 * symbol, 2))
+        copy(soft, 2 * done, smoother.meter.softs, 2 * first, 2 * count)
         copy(smoother.sent, first, sent, done, count)
         copy(smoother.spent, first, spent, done, count)
         smoother.score(first, first + count)

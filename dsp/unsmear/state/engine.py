@@ -67,7 +67,6 @@ def to_model(shape: Geometry, engine: Engine, backlog: Backlog | None, output: i
                 announced=modes[status.announced_mode],
                 training_left=schedule.budget,
                 learnt=schedule.learnt,
-                marks_pilots=schedule.marks_pilots,
             ),
             lock=saved.Lock(
                 locked=status.locked,
@@ -146,7 +145,6 @@ def _install_status(shape: Geometry, engine: Engine, model: saved.Model) -> None
     schedule.setting, schedule.stage = MODES.index(modes.setting), MODES.index(modes.stage)
     schedule.entered, status.announced_mode = MODES.index(modes.entered), MODES.index(modes.announced)
     schedule.budget, schedule.learnt = modes.training_left, modes.learnt
-    schedule.marks_pilots = modes.marks_pilots
     schedule.anneal()
     status.locked = status.announced_lock = lock.locked
     status.ambiguous, status.trusted, status.coding_gain = lock.phase_ambiguous, lock.trusted, lock.coding_gain or 1

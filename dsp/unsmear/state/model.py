@@ -157,8 +157,6 @@ class Modes:
     """Known symbols that `auto` has yet to train on."""
     learnt: Count
     """Known symbols that the weights were learnt from."""
-    marks_pilots: bool = False
-    """Labels may have 256 added, for a symbol that trains while the others are scored."""
 
 
 @dataclass(kw_only=True)

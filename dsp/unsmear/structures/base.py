@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unsmear.detectors.slicer import Slicer
-from unsmear.jit.lanes import LANES, spread, store
+from unsmear.jit.lanes import LANES, load, spread, store, total
 from unsmear.jit.parts import Floats, Part, Size, Static
-from unsmear.jit.rails import read, write
+from unsmear.jit.rails import STRIDE, read, write
 from unsmear.settings import as_complex
 from unsmear.structures.geometry import HISTORY, Geometry, floats
 from unsmear.structures.rules import StepRule, step_rule
@@ -40,12 +40,15 @@ class Update(NamedTuple):
     """The sent point where that trains, else the decided one."""
     step_scale: float
     """The share of the rule's step to take."""
+    waits: bool
+    """The weights may not move before the stride's end."""
 
 
 class Structure(Part):
     """Turns a window of samples and past decisions into a decision, and learns from each.
 
     A symbol's update is applied `lag` symbols late, as in a hardware pipeline, so that the next symbols need not wait.
+    One with a small step waits for the stride's end.
     """
 
     rails: Static[int]
@@ -58,8 +61,13 @@ class Structure(Part):
     """Its line holds each symbol's target."""
     pending: Floats
     """`RINGS` rings of `PENDING` symbols, for `defer`."""
+    amounts: Floats
+    """For each symbol of the stride whose update waits, its error times its step."""
     skipped: int = 0
     """Backward passes that the rule has omitted."""
+
+    def look(self, symbol: int) -> None:
+        """Do the part of `guess` that depends on the samples and the weights alone."""
 
     def guess(self, symbol: int, slicer: Slicer, phasor: complex) -> Guess:
         """`phasor` is the carrier's phase, by which what comes of complex samples has yet to be turned back."""
@@ -68,6 +76,13 @@ class Structure(Part):
     def learn(self, symbol: int, slicer: Slicer, guess: Guess, update: Update) -> float:
         """Learn from the symbol just guessed, and return the step taken."""
         raise NotImplementedError
+
+    def may_wait(self, kind: int) -> bool:
+        """Whether updates of this kind are small enough to wait for the stride's end."""
+        return False
+
+    def catch_up(self, symbol: int) -> None:
+        """While this symbol's update waits, apply the earlier one that is due."""
 
     def copy_weights(self, source: int, target: int) -> None:
         """Copy one generation of everything learnt over another."""
@@ -87,11 +102,20 @@ class Structure(Part):
         write(self.pending, 2 * (ring * PENDING + (symbol & (PENDING - 1))), self.rails, amount)
         return read(self.pending, 2 * (ring * PENDING + ((symbol - self.lag) & (PENDING - 1))), self.rails)
 
+    def has_deferred(self) -> bool:
+        """Whether the first ring holds anything."""
+        return bool(total(abs(load(self.pending, 0))) != 0)
+
     def drop_pending(self) -> None:
         for at in range(0, 2 * RINGS * PENDING, LANES):
             store(self.pending, at, spread(0))
+        for at in range(0, STRIDE * self.rails, LANES):
+            store(self.amounts, at, spread(0))
 
     # The supervisor calls the rest, in Python.
+
+    def forget_pending(self) -> None:
+        self.pending[:] = self.amounts[:] = 0
 
     def restart(self, blind: bool) -> None:
         """Start to acquire the channel anew."""
@@ -101,6 +125,9 @@ class Structure(Part):
 
     def end_training(self) -> None:
         """Called when known symbols have taught it the channel."""
+
+    def wake(self) -> None:
+        """Called when the errors have grown well beyond their least."""
 
     def end_blind(self) -> None:
         """Called when a blind start hands over."""
@@ -131,4 +158,5 @@ def structure_fields(shape: Geometry) -> dict[str, Any]:
         "forward": shape.taps(shape.rows(forward, shape.parts), shape.advance, shape.latency, shape.lead, turns=turns),
         "feedback": fed_back,
         "pending": floats(2 * RINGS * PENDING),
+        "amounts": floats(STRIDE * rails),
     }

@@ -10,7 +10,7 @@ from unsmear.jit.parts import Floats, Part
 from unsmear.jit.rails import clipped
 from unsmear.settings import EqualizerSettings
 from unsmear.structures import BLIND_RULES
-from unsmear.structures.geometry import Geometry
+from unsmear.structures.geometry import STABLE_LOAD, Geometry
 
 _STEP = 0.04  # over the taps
 _TWO_RAILS = 6  # times that opens the eye sooner, where the supervisor can slow down after; one rail diverges with it
@@ -23,6 +23,8 @@ class BlindRule(Part):
     """
 
     step: Final[float]
+    gentle: Final[bool]
+    """The step is small enough to take on an old error."""
     modulus: Final[float]
     count: Final[int]
     rings: Final[Floats]
@@ -37,7 +39,13 @@ class BlindRule(Part):
         rings = np.unique(powers.round(3))
         opening = blind_step(settings, settings.taps * shape.inputs) * (_TWO_RAILS if shape.rails == 2 else 1)
         step = settings.step if settings.rule in BLIND_RULES else opening
-        return cls(step=step, modulus=priors @ powers**2, count=len(rings), rings=np.resize(rings, len(powers)))
+        return cls(
+            step=step,
+            gentle=settings.rule in BLIND_RULES and step <= STABLE_LOAD / (settings.taps * shape.inputs),
+            modulus=priors @ powers**2,
+            count=len(rings),
+            rings=np.resize(rings, len(powers)),
+        )
 
     def pull(self, power: float) -> float:
         """The step times the error, as a share of an output that has this power."""

@@ -50,6 +50,7 @@ class Geometry:
         self.is_complex = bool(settings.complex_samples)
         self.parts, self.inputs = 1 + self.is_complex, int(settings.inputs)
         self.number = np.dtype(complex if self.is_complex else float)
+        self._single = np.dtype(np.complex64 if self.is_complex else np.float32)
         self.slots = 1 << (self.inputs - 1).bit_length()
         self.channels, self.used = self.slots * self.parts, self.inputs * self.parts
         self.spacing: int = settings.samples_per_symbol
@@ -99,9 +100,12 @@ class Geometry:
         before = max(settings.taps // self.spacing - settings.delay - 1, 0)
         return range(-before, min(settings.delay, (settings.taps - 1) // self.spacing) + 1)
 
-    def as_floats(self, samples: NDArray[Any]) -> NDArray[np.float64]:
-        """Samples of any type, with a row for each and a column for each channel."""
-        return self.widened(samples.astype(self.number, order="C").view(np.float64).reshape(-1, self.used))
+    def as_floats(self, samples: NDArray[Any]) -> NDArray[Any]:
+        """Samples of any type, with a row for each and a column for each channel. Single precision stays so."""
+        number = samples.dtype if samples.dtype == self._single else self.number
+        # numba would compile anew for an array that cannot be written.
+        floats = samples.astype(number, order="C", copy=not samples.flags.writeable).view(number.char.lower())
+        return self.widened(floats.reshape(-1, self.used))
 
     def widened(self, values: NDArray[Any]) -> NDArray[Any]:
         """With a last axis of the `used` channels padded to all of them."""

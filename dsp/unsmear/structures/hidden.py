@@ -53,19 +53,19 @@ class HiddenLayer(Part):
     def slope(self, sums: Lanes) -> Lanes:
         return where_less(abs(sums), _CEILING, with_sign(1, sums), 0)
 
-    def forward_pass(self, symbol: int, samples: Taps, past: Taps, generation: int) -> tuple[Lanes, Lanes]:
-        self.weigh(symbol, samples, past, generation)
-        return self.outputs(symbol, generation, spread(-0.0), spread(-0.0))
-
-    def weigh(self, symbol: int, samples: Taps, past: Taps, generation: int) -> None:
-        """Work out the units' sums."""
-        weights = self.weights.values
-        first_sample, first_past = self._inputs(symbol, samples, past)
+    def weigh_samples(self, symbol: int, samples: Taps, generation: int) -> None:
+        """Start the units' sums."""
         for unit in range(0, self._span(), LANES):
             row = generation * self.weights.size + self._first_row(unit) + (self.rails + 1) * LANES
-            sums = self._add(load(weights, row - LANES), row, samples.line, first_sample, self.seen)
-            sums = self._add(sums, row + self.seen * LANES, past.line, first_past, self.fed_back)
-            store(self.sums, self._slot(symbol) + unit, sums)
+            biases, first = load(self.weights.values, row - LANES), self._first_sample(symbol, samples)
+            store(self.sums, self._slot(symbol) + unit, self._add(biases, row, samples.line, first, self.seen))
+
+    def weigh_past(self, symbol: int, past: Taps, generation: int) -> None:
+        """Complete them with the symbols fed back."""
+        for unit in range(0, self._span(), LANES):
+            row = generation * self.weights.size + self._first_row(unit) + (self.rails + 1 + self.seen) * LANES
+            place, first = self._slot(symbol) + unit, past.end(symbol) - self.fed_back
+            store(self.sums, place, self._add(load(self.sums, place), row, past.line, first, self.fed_back))
 
     def _add(self, sums: Lanes, row: int, line: Floats, first: int, count: int) -> Lanes:
         """`sums` plus so many inputs, weighted. Those two apart have a sum of their own, which halves the wait."""
@@ -120,10 +120,9 @@ class HiddenLayer(Part):
         self._move_inner(symbol, unit, samples, past, deltas)
 
     def _move_inner(self, symbol: int, unit: int, samples: Taps, past: Taps, deltas: tuple[Lanes, ...]) -> None:
-        first_sample, first_past = self._inputs(symbol, samples, past)
         row = self._first_row(unit) + (self.rails + 1) * LANES
-        self._move_rows(row, samples, first_sample, self.seen, deltas)
-        self._move_rows(row + self.seen * LANES, past, first_past, self.fed_back, deltas)
+        self._move_rows(row, samples, self._first_sample(symbol, samples), self.seen, deltas)
+        self._move_rows(row + self.seen * LANES, past, past.end(symbol) - self.fed_back, self.fed_back, deltas)
 
     def _move_rows(self, row: int, inputs: Taps, first: int, count: int, deltas: tuple[Lanes, ...]) -> None:
         for at in range(first, first + count):
@@ -153,9 +152,8 @@ class HiddenLayer(Part):
         store(self.weights.values, row, moved)
         return row + LANES
 
-    def _inputs(self, symbol: int, samples: Taps, past: Taps) -> tuple[int, int]:
-        newer = max(0, min(self.focus, samples.count - self.seen))
-        return samples.end(symbol) - newer - self.seen, past.end(symbol) - self.fed_back
+    def _first_sample(self, symbol: int, samples: Taps) -> int:
+        return samples.end(symbol) - max(0, min(self.focus, samples.count - self.seen)) - self.seen
 
     def _span(self) -> int:
         return LANES if self.narrow else self.width

@@ -8,27 +8,25 @@ from numpy.typing import NDArray
 
 from unsmear.detectors.slicer import Slicer
 from unsmear.jit.compiling import f32, outline
-from unsmear.jit.lanes import LANES, Lanes, fma, load, padded, spread, store, total
+from unsmear.jit.lanes import LANES, Lanes, at_least, fma, load, padded, spread, store, total
 from unsmear.jit.parts import Floats, Scratch, Static
 from unsmear.jit.rails import STRIDE, ZERO, power, rail_of, rail_sums, read, scaled, totals, turned, write
-from unsmear.settings import MAX_TAPS, MAX_TRELLIS_BITS, EqualizerSettings
-from unsmear.structures import BLIND_RULES, STRUCTURES
+from unsmear.settings import EqualizerSettings
+from unsmear.structures import BLIND_RULES
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN, Guess, Structure, Update, structure_fields
 from unsmear.structures.blind import BlindRule, blind_step
 from unsmear.structures.defaults import Resolved
 from unsmear.structures.geometry import SMEAR, Geometry, floats, weights
 from unsmear.structures.least_squares import LeastSquares
 from unsmear.structures.pace import Pace
+from unsmear.structures.sizes import FEEDBACK_TAPS, fill_sizes
 from unsmear.structures.taps import INITIAL, LIVE, PUBLISHED, Taps, Weights
 
 LONGEST_ACQUISITION = 2**16
 """Known symbols after which least squares gives way to the rule, however long training lasts."""
-FEEDBACK_TAPS = 5  # more gained little on the channels of docs/choosing.md
 
-_TRELLIS_MEMORY = {1: 4, 2: 3, 3: 2}  # by bits in a symbol, and one from there on: at most 512 branches up to 16 points
-_BUTTERFLY_FEEDBACK = 2  # a fibre has no nulls, so only the slope of the electronics is left to it
-_SHARED_SYMBOLS = 14  # in each window of a butterfly or an array, whose many weights must all be learnt
 _SKEWED = 0.15  # the improper part's size, which leaves less than -30 dB at the largest angle of a stride
+_MOST_CORRECTED = f32(0.25)  # of a stride's errors, by their updates: random data take up a tenth at the most
 _PRIOR = 30.0  # of each weight, for inputs of unit power: wide enough not to hold back a filter for a deep null
 _OVERSAMPLED_PRIOR = 0.3  # outside the signal's band nothing else keeps the taps from amplifying what noise there is
 
@@ -51,8 +49,14 @@ class Linear(Structure):
     bias_input: Final[float]
     """One, or zero for the paper's filter, which has no bias."""
     products: Taps
-    amounts: Scratch
-    """For each symbol of a stride, its error times its step."""
+    patient: Final[bool]
+    """With a slicer, the tracking step is small enough to wait for the stride's end."""
+    waiting_step: float = 0.0
+    """The largest that waits."""
+    filtered: Scratch
+    """For each symbol of the stride, the samples' share of its sum."""
+    slopes: Scratch
+    """How that moves as complex samples are turned back."""
     solver: LeastSquares
     pace: Pace
     acquiring: bool
@@ -68,21 +72,26 @@ class Linear(Structure):
         error = update.target - guess.output
         return self.learn_ahead(symbol, guess.output, error, error, update)
 
-    def weigh(self, symbol: int, phasor: complex) -> tuple[complex, complex, complex]:
-        """The whole sum, the samples' share, and its slope. Ahead of a trellis the sum has the target, negated."""
+    def look(self, symbol: int) -> None:
+        self.look_linear(symbol)
+
+    def look_linear(self, symbol: int) -> None:
         real, imaginary = self.sums(symbol, LIVE)
         filtered, slope = self.summed(symbol, LIVE, real, imaginary)
+        write(self.filtered, symbol * self.rails, self.rails, filtered)
         if self.forward.turns:
-            filtered, slope = turned(filtered, slope, phasor), turned(slope, -filtered, phasor)
-        in_phase = self._completed(symbol, 0, filtered.real)
-        quadrature = self._completed(symbol, 1, filtered.imag) if self.rails == 2 else f32(0)
-        return complex(in_phase, quadrature), filtered, slope
+            write(self.slopes, symbol * self.rails, self.rails, slope)
 
-    def _completed(self, symbol: int, rail: int, filtered: float) -> float:
-        weighed: float = filtered + self.biases.values[rail]
+    def weigh(self, symbol: int, phasor: complex) -> tuple[complex, complex, complex]:
+        """The whole sum, the samples' share, and its slope. Ahead of a trellis the sum has the target, negated."""
+        filtered, slope = read(self.filtered, symbol * self.rails, self.rails), ZERO
+        if self.forward.turns:
+            slope = read(self.slopes, symbol * self.rails, self.rails)
+            filtered, slope = turned(filtered, slope, phasor), turned(slope, -filtered, phasor)
+        output = filtered + read(self.biases.values, 0, self.rails)
         if self.has_feedback:
-            weighed += self.feedback.weigh_serially(symbol, self.feedback.row(LIVE, rail), 0)
-        return weighed
+            output += self.feedback.weigh_serially(symbol, LIVE, 0)
+        return output, filtered, slope
 
     def filter(self, symbol: int) -> tuple[complex, complex]:
         """What a trellis receives: the samples' share of the sum by the published weights, as `summed` gives it."""
@@ -106,13 +115,14 @@ class Linear(Structure):
 
     def errors_now(self, symbol: int, phasor: complex, offset: complex) -> tuple[complex, complex]:
         """For `learn_ahead`, by the live weights. `offset` is what the trellis's table expects beyond the target."""
+        self.look_linear(symbol)
         error = offset - self.weigh(symbol, phasor)[0]
         return error, error
 
     def learn_ahead(self, symbol: int, output: complex, error: complex, layer_error: complex, update: Update) -> float:
         """Adapt with the step that the rule gives, and return that step. `layer_error` is for a hidden layer."""
         step, linear_step = self.steps(symbol, error, update.step_scale)
-        self.adapt(symbol, output, error, update.kind, linear_step)
+        self.adapt(symbol, output, error, update, linear_step)
         return self.blind_rule.step if update.kind == BLIND else step
 
     def steps(self, symbol: int, error: complex, step_scale: float) -> tuple[float, float]:
@@ -128,21 +138,41 @@ class Linear(Structure):
             error = read(errors, symbol * self.rails, self.rails)
             step, linear_step = self.steps(symbol, error, step_scales[symbol])
             write(self.amounts, symbol * self.rails, self.rails, scaled(error, linear_step, self.rails))
-        self.descend()
+        self.descend(self.pace.scale(f32(1), TRACK))
         return step
 
-    def descend(self) -> None:
-        """Move the linear weights by a stride's `amounts`."""
+    @outline
+    def descend(self, share: float) -> float:
+        """Move the linear weights by this share of a stride's `amounts`, and return the squared length of the move."""
         sums = spread(0)
         for at in range(0, STRIDE * self.rails, LANES):
-            amounts = load(self.amounts, at) * self.pace.scale(f32(1), TRACK)
+            amounts = load(self.amounts, at) * share
             store(self.amounts, at, amounts)
             sums += amounts
-        self._nudge_biases(rail_sums(sums, self.rails), self.bias_input)
-        self.forward.descend(self.amounts)
-        self.feedback.descend(self.amounts)
-        if self.has_products:
-            self.products.descend(self.amounts)
+        squares = self.forward.descend(self.amounts)
+        if not self.blind:
+            self._nudge_biases(rail_sums(sums, self.rails), self.bias_input)
+            if self.has_feedback:
+                squares += self.feedback.descend(self.amounts)
+            if self.has_products:
+                squares += self.products.descend(self.amounts)
+        return f32(total(squares))
+
+    @outline
+    def _descend_safely(self) -> None:
+        """Apply the updates that have waited. A tone or a run makes all windows alike, so that together they would
+        overshoot. That shows in a move which is long for its amounts, and the excess is then taken back.
+        """
+        squares = spread(0)
+        for at in range(0, STRIDE * self.rails, LANES):
+            squares = fma(load(self.amounts, at), load(self.amounts, at), squares)
+        allowed = _MOST_CORRECTED * total(squares)
+        corrected = self.waiting_step * self.descend(f32(1)) if allowed > 0 else f32(0)
+        if corrected > allowed:
+            self.descend(allowed / corrected - f32(1))
+        self.waiting_step = f32(0)
+        for at in range(0, STRIDE * self.rails, LANES):
+            store(self.amounts, at, spread(0))
 
     def _energy(self, symbol: int) -> float:
         """The inputs' energy, with each fed-back symbol counted at its mean."""
@@ -150,14 +180,30 @@ class Linear(Structure):
         energy: float = total(self.products.energy(symbol, sums) if self.has_products else sums)
         return energy + f32(1 + self.feedback.count // self.rails)
 
-    def adapt(self, symbol: int, output: complex, error: complex, kind: int, step: float) -> None:
+    def may_wait(self, kind: int) -> bool:
+        return self.patient and (self.blind_rule.gentle if kind == BLIND else kind != TRAIN)
+
+    def adapt(self, symbol: int, output: complex, error: complex, update: Update, step: float) -> None:
         """One update of the linear weights: by least squares, blindly or down the gradient."""
-        amount = scaled(error, self.pace.scale(step, kind), self.rails)
+        amount, kind = scaled(error, self.pace.scale(step, update.kind), self.rails), update.kind
         if kind == BLIND:
             amount = scaled(output, self.blind_rule.pull(power(output, self.rails)), self.rails)
-        elif kind != HOLD and (self.recursive or (kind == TRAIN and self.acquiring)):
+            step = self.blind_rule.step
+        if update.waits:
+            write(self.amounts, symbol * self.rails, self.rails, amount)
+            self.waiting_step = at_least(step, self.waiting_step)
+            return
+        if kind != BLIND and kind != HOLD and (self.recursive or (kind == TRAIN and self.acquiring)):
             self._solve(symbol, error)
             amount = ZERO
+        self._nudge(symbol, amount)
+
+    @outline
+    def catch_up(self, symbol: int) -> None:
+        self._nudge(symbol, ZERO)
+
+    def _nudge(self, symbol: int, amount: complex) -> None:
+        """Queue this symbol's update, and apply the one that is due."""
         due, amount = symbol - self.lag, self.defer(0, symbol, amount)
         if amount != ZERO:
             self.forward.nudge(due, amount)
@@ -211,6 +257,8 @@ class Linear(Structure):
 
     def tidy(self) -> None:
         """The linear path's share of `end_stride`."""
+        if self.patient:
+            self._descend_safely()
         if self.solver.observed:
             self.solver.restrain()
         if self.has_products:
@@ -263,35 +311,6 @@ def fill_defaults(values: dict[str, Any], given: EqualizerSettings) -> None:
     values.setdefault("step", training)
 
 
-def fill_sizes(values: dict[str, Any], given: EqualizerSettings, feedback_taps: int) -> None:
-    """The linear path's share of the defaults."""
-    spacing, trellis = given.samples_per_symbol, given.has_trellis
-    usual = _SHARED_SYMBOLS if given.inputs > 2 or given.outputs > 1 else 24 if trellis else 16
-    symbols = max(usual, (given.delay or 0) * 8 // 5 + 1)
-    taps = values.setdefault("taps", min(symbols * spacing, MAX_TAPS // given.inputs))
-    if trellis:
-        feedback_taps = _fill_trellis(values, given)
-    elif given.outputs > 1:
-        feedback_taps = min(feedback_taps, _BUTTERFLY_FEEDBACK)
-    fed_back = values.setdefault("feedback_taps", feedback_taps)
-    # With feedback to cancel what trails a symbol, more of the window is better spent on what leads it.
-    ahead = 0.67 if trellis else 0.625 if fed_back else 0.5
-    values.setdefault("delay", min(int(ahead * taps / spacing), (taps - 1) // spacing))
-    values.setdefault("lag", 0 if trellis else 3)  # a trellis keeps the next symbol from waiting as it is
-    values.setdefault("least_squares", given.rule not in ("lms", "nlms", *BLIND_RULES))
-
-
-def _fill_trellis(values: dict[str, Any], given: EqualizerSettings) -> int:
-    """Choose the trellis's memory, and return the default for `feedback_taps`."""
-    bits = given.constellation.bits
-    usual = _TRELLIS_MEMORY.get(bits, 1)
-    # Feedback that is asked for goes into the states if they can hold it, unless a network shares the work.
-    most = usual if STRUCTURES[given.structure].has_hidden_layer else MAX_TRELLIS_BITS // bits - 1
-    asked = values.get("feedback_taps", usual)
-    memory: int = values.setdefault("trellis_memory", asked if asked <= most else usual)
-    return memory if bits == 1 else max(memory, FEEDBACK_TAPS)
-
-
 def build(shape: Geometry) -> Structure:
     return Linear(**linear_fields(shape))
 
@@ -307,11 +326,14 @@ def linear_fields(shape: Geometry, factors: Sequence[tuple[int, ...]] = ()) -> d
     solves = settings.least_squares or settings.rule == "rls"
     inputs = fields["forward"].count + fields["feedback"].count + len(factors) + 1 + is_complex if solves else 0
     prior = _PRIOR if shape.spacing == 1 else _OVERSAMPLED_PRIOR
+    hurried = settings.lag == 0 or settings.rule == "rls" or shape.is_nimble or settings.outputs > 1
     return fields | {
         "has_products": bool(factors),
         "recursive": settings.rule == "rls",
         "is_complex": is_complex,
-        "amounts": floats(STRIDE * shape.rails),
+        "patient": not (hurried or shape.has_trellis),
+        "filtered": floats(STRIDE * shape.rails),
+        "slopes": floats(STRIDE * shape.rails),
         "acquires": solves,
         "acquiring": solves,
         "blind_rule": BlindRule.of(shape),

@@ -9,12 +9,14 @@ from unsmear.jit.compiling import f32, inline, outline
 from unsmear.jit.lanes import LANES, Lanes, at_most, fma, load, spread, store, total, where_less
 from unsmear.jit.parts import Floats, Scratch
 from unsmear.jit.rails import STRIDE, ZERO, any_above_zero, clipped, each_rail, power, read, scaled, totals, write
+from unsmear.jit.speculation import guessed
 from unsmear.settings import EqualizerSettings
 from unsmear.structures.base import BLIND, TRACK, TRAIN, Guess, Structure, Update
 from unsmear.structures.defaults import Resolved
 from unsmear.structures.geometry import LINEAR_SHARE, SMEAR, Geometry, floats
 from unsmear.structures.hidden import HiddenLayer, hidden_layer
-from unsmear.structures.linear import FEEDBACK_TAPS, Linear, fill_sizes, linear_fields
+from unsmear.structures.linear import Linear, linear_fields
+from unsmear.structures.sizes import FEEDBACK_TAPS, fill_sizes
 from unsmear.structures.taps import INITIAL, LIVE, PUBLISHED, TRAINED
 
 _HIDDEN = 16  # one vector
@@ -52,16 +54,23 @@ class Network(Linear):
     gain: float = 1.0
     """The weight of the layer's output."""
     listening: bool = True
-    """The layer learns. It waits while the linear path finds out which samples matter."""
+    """The layer learns. It waits while the linear path finds out which samples matter, and while it is `resting`."""
+    resting: bool = False
+    """Training has shown the channel to be linear."""
+
+    def look(self, symbol: int) -> None:
+        self.look_linear(symbol)
+        self.hidden.weigh_samples(symbol, self.forward, LIVE)
 
     def bend(self, symbol: int) -> complex:
-        real, imaginary = self.hidden.forward_pass(symbol, self.forward, self.feedback, LIVE)
+        self.hidden.weigh_past(symbol, self.feedback, LIVE)
+        real, imaginary = self.hidden.outputs(symbol, LIVE, spread(-0.0), spread(-0.0))
         return totals(real, imaginary, self.rails)
 
     def adapt_linear(self, symbol: int, output: complex, error: complex, update: Update) -> float:
         """Returns the step in force."""
         step = self.step * update.step_scale
-        self.adapt(symbol, output, error, update.kind, self.linear_step(step))
+        self.adapt(symbol, output, error, update, self.linear_step(step))
         return self.blind_rule.step if update.kind == BLIND else step
 
     def linear_step(self, step: Lanes) -> Lanes:
@@ -88,25 +97,26 @@ class Network(Linear):
         for at in range(0, STRIDE, LANES):
             skipped += where_less(0, load(self.taken, at), 0, where_less(0, load(step_scales, at), 1, 0))
         self.skipped += int(total(skipped))
-        for at in range(0, STRIDE * self.rails, LANES):
-            steps = each_rail(self.taken, at, self.rails) * f32(self.listening)
-            store(self.gradients, at, load(self.gradients, at) * steps)
-        self.hidden.backward_stride(self.forward, self.feedback, self.gradients)
+        if self.listening:
+            for at in range(0, STRIDE * self.rails, LANES):
+                store(self.gradients, at, load(self.gradients, at) * each_rail(self.taken, at, self.rails))
+            self.hidden.backward_stride(self.forward, self.feedback, self.gradients)
 
     def copy_weights(self, source: int, target: int) -> None:
         self.copy_linear(source, target)
-        self.hidden.weights.copy(source, target)
+        if self.listening:  # or else all generations are alike
+            self.hidden.weights.copy(source, target)
 
     # The supervisor calls the rest, in Python.
 
     def restart(self, blind: bool) -> None:
         Linear.restart(self, blind)
         self.hidden.weights.generations()[:INITIAL] = self.hidden.weights.generations()[INITIAL]
-        self.listening = False
+        self.listening = self.resting = False
 
     def take_stock(self, learnt: int, nmse: float) -> None:
         Linear.take_stock(self, learnt, nmse)
-        if not self.listening and not self.blind and not 0 < learnt < 2 * self.solver.count:
+        if not (self.listening or self.resting or self.blind) and not 0 < learnt < 2 * self.solver.count:
             # Centre the layer's view on the sample that the linear path weighs most.
             strongest = int(np.nan_to_num(abs(self.forward.unpadded(self.channels)[LIVE, 0])).max(axis=1).argmax())
             self.hidden.focus = (strongest - self.hidden.seen // self.channels // 2) * self.channels
@@ -132,17 +142,19 @@ class SlicedNetwork(Network):
         (linear, filtered, slope), bend = self.weigh(symbol, phasor), self.bend(symbol)
         real = fma(bend.real, self.gain, linear.real)
         soft = complex(real, fma(bend.imag, self.gain, linear.imag) if self.rails == 2 else f32(0))
-        return Guess(slicer.decide(soft), soft, linear, filtered, slope)
+        # The layer seldom changes a decision, and takes far longer than a second look at a sign.
+        point = guessed(slicer.decide(soft), slicer.decide(linear)) if slicer.binary else slicer.decide(soft)
+        return Guess(point, soft, linear, filtered, slope)
 
     def learn(self, symbol: int, slicer: Slicer, guess: Guess, update: Update) -> float:
         step = self.adapt_linear(symbol, guess.output, update.target - guess.output, update)
-        if update.kind == TRAIN:
+        if not update.waits and update.kind == TRAIN:
             self._compare(guess.point == update.target, slicer.decide(guess.output) == update.target)
         error, step_scale = update.target - guess.soft, update.step_scale
         gradient = slicer.margin_error(guess.soft, update.target, self.sharpness) + scaled(
             error, _ANCHORING, self.rails
         )
-        if update.kind != TRACK or self.nimble:
+        if not update.waits and (update.kind != TRACK or self.nimble):
             if step_scale > 0:
                 self.learn_layer(symbol, error, gradient, step_scale)
             error, step_scale = ZERO, f32(0)
@@ -182,20 +194,22 @@ class NetworkAhead(Network):
 
     Left to itself it would also learn to push samples towards the nearest target. That lowers the squared error and
     raises the BER, since it hides how doubtful a sample is. So its `gain` is zero until the trellis's design has seen
-    what it has learnt, and from then on it leaks back to the weights that the design approved.
+    what it has learnt, and from then on it leaks back to the weights that the design approved. Where the design has
+    found no distortion at all, the layer has nothing to add, and rests until the errors grow.
     """
 
     def prepare(self, first: int, last: int) -> None:
-        for symbol in range(first, last):
-            self.hidden.weigh(symbol, self.forward, self.feedback, PUBLISHED)
+        for symbol in range(first, last * self.listening):
+            self.hidden.weigh_samples(symbol, self.forward, PUBLISHED)
 
     def filter(self, symbol: int) -> tuple[complex, complex]:
         real, imaginary = self.sums(symbol, PUBLISHED)
-        if self.gain:
+        if self.gain and self.listening:
             real, imaginary = self.hidden.outputs(symbol, PUBLISHED, real, imaginary)
         return self.summed(symbol, PUBLISHED, real, imaginary)
 
     def errors_now(self, symbol: int, phasor: complex, offset: complex) -> tuple[complex, complex]:
+        self.look(symbol)
         error, bend = offset - self.weigh(symbol, phasor)[0], self.bend(symbol)
         return error - scaled(bend, self.gain, self.rails), error - bend
 
@@ -213,14 +227,14 @@ class NetworkAhead(Network):
         self.track_layer(errors, step_scales)
         for at in range(0, STRIDE * self.rails, LANES):
             store(self.amounts, at, load(errors, at) * self.linear_step(each_rail(self.taken, at, self.rails)))
-        self.descend()
+        self.descend(self.pace.scale(f32(1), TRACK))
         return f32(self.taken[STRIDE - 1])
 
     def end_stride(self, adapting: bool) -> None:
         self.tidy()
         self.hidden.first_slot ^= STRIDE
         weights, size = self.hidden.weights.values, self.hidden.weights.size
-        for at in range(0, size * adapting, LANES):
+        for at in range(0, size * (adapting and self.listening), LANES):
             live = load(weights, at)
             store(weights, at, fma(load(weights, TRAINED * size + at) - live, self.gain * f32(_LEAK), live))
 
@@ -228,12 +242,16 @@ class NetworkAhead(Network):
         Network.restart(self, blind)
         self.gain = 0.0
 
-    def approve(self, gain: float) -> None:
+    def wake(self) -> None:
+        if self.resting:
+            self.listening, self.resting = True, False
+
+    def approve(self, gain: float, rest: bool) -> None:
         """In Python: let the layer count from now on with this weight, or with none as it was before it learnt."""
         generations = self.hidden.weights.generations()
         self.hidden.rows()[LIVE, : self.rails] *= gain
         generations[:INITIAL] = generations[LIVE if gain else INITIAL]
-        self.gain = 1.0
+        self.gain, self.resting, self.listening = 1.0, rest, self.listening and not rest
 
 
 def fill_defaults(values: dict[str, Any], given: EqualizerSettings) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Final
 from unsmear.detectors.slicer import Slicer
 from unsmear.jit.arithmetic import half_tanh
 from unsmear.jit.compiling import f32
-from unsmear.jit.lanes import at_most, fma
+from unsmear.jit.lanes import at_most, fma, spread
 from unsmear.jit.rails import ZERO, clipped, power, scaled, totals
 from unsmear.settings import MAX_TAPS, EqualizerSettings
 from unsmear.structures import STRUCTURES, linear, network
@@ -28,8 +28,12 @@ class PaperNetwork(Structure):
     calibration: float = 0.5
     """Scales u to the constellation, for the metrics alone."""
 
+    def look(self, symbol: int) -> None:
+        self.hidden.weigh_samples(symbol, self.forward, LIVE)
+
     def guess(self, symbol: int, slicer: Slicer, phasor: complex) -> Guess:
-        reals, imaginaries = self.hidden.forward_pass(symbol, self.forward, self.feedback, LIVE)
+        self.hidden.weigh_past(symbol, self.feedback, LIVE)
+        reals, imaginaries = self.hidden.outputs(symbol, LIVE, spread(-0.0), spread(-0.0))
         sums = totals(reals, imaginaries, self.rails)
         real = sums.real + self.hidden.output_bias(0)
         imaginary = sums.imag + self.hidden.output_bias(1) if self.rails == 2 else f32(0)

@@ -88,12 +88,15 @@ class Taps(Part):
                 imaginary = fma(load(self.weights.values, row + self.span() + at), inputs, imaginary)
         return real, imaginary
 
-    def weigh_serially(self, symbol: int, row: int, newest: int) -> float:
+    def weigh_serially(self, symbol: int, generation: int, newest: int) -> complex:
         """The weighted window less its `newest` inputs, which may only just be stored: a vector load would stall."""
-        start, weighed = self.start(symbol), f32(0)
-        for at in range(self.span() - self.count, self.span() - newest):
-            weighed = fma(self.weights.values[row + at], self.line[start + at], weighed)
-        return weighed
+        start, row, real, imaginary = self.start(symbol), self.row(generation, 0), f32(0), f32(0)
+        for at in range(self.span() - self.count, self.span() - newest, self.rails):
+            for place in range(at, at + self.rails):
+                real = fma(self.weights.values[row + place], self.line[start + place], real)
+                if self.rails == 2:
+                    imaginary = fma(self.weights.values[row + self.span() + place], self.line[start + place], imaginary)
+        return complex(real, imaginary)
 
     def energy(self, symbol: int, sums: Lanes) -> Lanes:
         """`sums` plus the squares of the window, lane by lane."""
@@ -112,17 +115,30 @@ class Taps(Part):
                 place = rail * self.span() + at
                 store(weights, place, fma(rail_of(amount, rail), inputs, load(weights, place)))
 
-    def descend(self, amounts: Floats) -> None:
-        """`nudge` for each symbol of the stride, with the sums kept in registers."""
-        weights = self.weights.values
+    def descend(self, amounts: Floats) -> Lanes:
+        """`nudge` for each symbol of the stride, with the sums kept in registers. Returns the squares of the moves."""
+        weights, squares = self.weights.values, spread(0)
         for at in range(0, self.span(), LANES):
+            real, imaginary = self._gradients(at, amounts)
             for rail in range(self.rails):
-                sums, other = spread(0), spread(0)  # they take turns, which halves the wait for either
-                for symbol in range(STRIDE):
-                    inputs = load(self.line, self.start(symbol) + at)
-                    sums, other = other, fma(inputs, amounts[symbol * self.rails + rail], sums)
-                place = rail * self.span() + at
-                store(weights, place, fma(sums + other, load(self.adapts, at), load(weights, place)))
+                move, place = (imaginary if rail else real) * load(self.adapts, at), rail * self.span() + at
+                store(weights, place, load(weights, place) + move)
+                squares = fma(move, move, squares)
+        return squares
+
+    def _gradients(self, at: int, amounts: Floats) -> tuple[Lanes, Lanes]:
+        """For each rail, one vector of the windows times the amounts. Sums take turns, so that none waits long."""
+        first, second, third, fourth = spread(0), spread(0), spread(0), spread(0)
+        for place in range(0, STRIDE * self.rails, 4):
+            first = fma(self._inputs(at, place), amounts[place], first)
+            second = fma(self._inputs(at, place + 1), amounts[place + 1], second)
+            third = fma(self._inputs(at, place + 2), amounts[place + 2], third)
+            fourth = fma(self._inputs(at, place + 3), amounts[place + 3], fourth)
+        real, imaginary = first + third, second + fourth
+        return (real, imaginary) if self.rails == 2 else (real + imaginary, real)
+
+    def _inputs(self, at: int, place: int) -> Lanes:
+        return load(self.line, self.start(place >> self.rails - 1) + at)
 
     @outline
     def gather(self, symbol: int, inputs: Doubles, first: int) -> int:

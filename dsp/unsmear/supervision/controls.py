@@ -94,6 +94,8 @@ class Controls:
         status.reference = self._monitor.smooth
         if status.locked:
             status.clearest = min(status.clearest or 1, status.reference)
+        if status.reference > DRIFT * status.clearest:
+            self._structure.wake()
         self._measure_target()
 
     def follow(self, fit: ChannelFit) -> None:
@@ -123,7 +125,7 @@ class Controls:
     def hold(self) -> None:
         """Go back to the older snapshot, which the fault cannot have touched."""
         status = self._status
-        self._structure.pending[:] = 0
+        self._structure.forget_pending()
         self._copy(TRUSTED, LIVE)
         self._copy(TRUSTED, RECENT)
         if self._shape.has_trellis and self._detector.record.open:  # the tracker had it start again
@@ -179,7 +181,7 @@ class Controls:
     def _restart_structure(self, blind: bool = False) -> None:
         if self._shape.has_trellis:
             undo_design(self._shape, self._structure, self._detector)
-        self._structure.pending[:] = 0
+        self._structure.forget_pending()
         self._structure.restart(blind)
         self._status.distorted, self._status.coding_gain = False, 1
 

@@ -70,9 +70,10 @@ class _Candidate:
 def design_trellis(shape: Geometry, structure: Any, trellis: Trellis) -> bool:
     """Close the record and install the best design. Returns whether the channel has turned out nonlinear."""
     design, trellis.record.open, trellis.stale = _Design(shape, structure, trellis), False, True
-    distorted, layer_gain = design.apply() if len(design.rows) >= _FEWEST else (False, 0.0)
+    examined = len(design.rows) >= _FEWEST
+    distorted, layer_gain = design.apply() if examined else (False, 0.0)
     if is_a(structure, NetworkAhead):
-        structure.approve(layer_gain)
+        structure.approve(layer_gain, rest=examined and not distorted and shape.settings.supervised)
     return distorted
 
 
@@ -91,7 +92,8 @@ def pin_filter(shape: Geometry, structure: Any, trellis: Trellis) -> None:
     """Hold the forward weights and let the whole target adapt. `taps` goes on giving the weights as they are now."""
     feedback = structure.feedback.unpadded(shape.rails)[LIVE, :, 1:]
     trellis.dfe[:] = np.concatenate([structure.forward.unpadded(shape.channels)[LIVE].ravel(), feedback.ravel()])
-    structure.forward.adapts[:] = structure.products.adapts[:] = structure.pending[:] = 0
+    structure.forward.adapts[:] = structure.products.adapts[:] = 0
+    structure.forget_pending()
     structure.feedback.adapts[-shape.rails :] = 1
     structure.acquiring, trellis.pinned = False, True
 
@@ -110,8 +112,13 @@ def _error_events(is_complex: bool) -> Doubles:
     return np.array([(1, *rest) for rest in product(steps, repeat=_LONGEST_EVENT - 1)], complex)
 
 
+def _gram(inputs: Doubles, ridge: float) -> Doubles:
+    gram: Doubles = inputs.T @ inputs + ridge * np.eye(inputs.shape[1])
+    return gram
+
+
 def _least_squares(inputs: Doubles, outputs: Doubles, ridge: float = _RIDGE) -> Doubles:
-    return np.linalg.solve(inputs.T @ inputs + ridge * np.eye(inputs.shape[1]), inputs.T @ outputs)
+    return np.linalg.solve(_gram(inputs, ridge), inputs.T @ outputs)
 
 
 class _Design:
@@ -132,17 +139,21 @@ class _Design:
     def apply(self) -> tuple[bool, float]:
         """Returns whether the channel is nonlinear, and the weight that the hidden layer deserves."""
         shape, trellis, rows = self.shape, self.trellis, self.rows
-        self.inputs = np.vstack([trellis.digits.reshape(trellis.modelled, -1), np.ones(trellis.table.branches)]).T
+        self.inputs = np.vstack(
+            [trellis.target.digits.reshape(trellis.target.inputs, -1), np.ones(trellis.table.branches)]
+        ).T
         ages = range(shape.trellis_memory + 1)
         self.branches: Indices = np.sum([np.roll(self.labels, age) << age * shape.bits for age in ages], axis=0)
         self.points = points = shape.points[self.labels].view(np.float32).astype(float)
         around = windows(np.pad(points, _REACH * self.rails), (2 * _REACH + 1) * self.rails)[:: self.rails]
-        self.around = np.column_stack([around, np.ones(len(around))])
+        self.around = np.column_stack([around[rows], np.ones(len(rows))])
+        """For each row, the symbols on either side, and a constant."""
+        self.around_inverse = np.linalg.inv(_gram(self.around, _RIDGE))
         misses = self.misses[rows, : self.rails]
         # One raw sample can stand in for the filter only if it holds the whole symbol.
         shifts = [shift for shift in _RAW_SHIFTS if shift in shape.shifts() and shape.advance == self.rails]
-        response = _least_squares(self.around[rows], self.samples[rows])
-        self.rebuilt = self.around @ response
+        response = self._response(self.samples[rows])
+        self.rebuilt = around @ response[:-1] + response[-1]
         """The samples as a linear channel would make them, with no noise."""
         # A sample shows distortion best where the window holds most of the symbols that make it.
         energies = np.convolve((response[:-1] ** 2).reshape(2 * _REACH + 1, -1).sum(axis=1), np.ones(len(ages)))
@@ -166,10 +177,13 @@ class _Design:
         trellis.table.cells, trellis.primed = len(best.table.counts), False  # what is in flight is filtered again
         return True, layer_gain if best.shift is None else 0.0
 
+    def _response(self, values: Doubles) -> Doubles:
+        response: Doubles = self.around_inverse @ (self.around.T @ values)
+        return response
+
     def _nonlinear(self, values: Doubles) -> Doubles:
         """Less what is linear in the symbols, such as the shrinkage of a least-squares filter."""
-        around = self.around[self.rows]
-        nonlinear: Doubles = values - around @ _least_squares(around, values)
+        nonlinear: Doubles = values - self.around @ self._response(values)
         return nonlinear
 
     def _refit(self, misses: Doubles, bends: Doubles) -> tuple[Doubles, float]:
@@ -237,7 +251,7 @@ class _Design:
 
     def _filtered(self, misses: Doubles) -> _Candidate:
         feedback = np.nan_to_num(self.structure.feedback.weights.generations()[LIVE].reshape(self.rails, -1))
-        target = np.vstack([-feedback[:, -self.trellis.modelled :].T, np.zeros(self.rails)])
+        target = np.vstack([-feedback[:, -self.trellis.target.inputs :].T, np.zeros(self.rails)])
         table = self._tabulate(self.branches[self.rows], misses)
         return _Candidate(None, target, table, self._error_rate(target, table))
 
@@ -304,4 +318,4 @@ class _Design:
         forward, feedback, products, biases = (each.generations()[LIVE].reshape(rails, -1) for each in learnt)
         forward[:] = feedback[:] = products[:] = biases[:] = 0
         forward[:, place : place + rails] = scale * np.eye(rails)
-        feedback[:, -self.trellis.modelled :], biases[0, :rails] = -target[:-1].T, -target[-1]
+        feedback[:, -self.trellis.target.inputs :], biases[0, :rails] = -target[:-1].T, -target[-1]

@@ -5,6 +5,7 @@ from unsmear.engine.loop import Engine
 from unsmear.engine.monitor import REVIEW
 from unsmear.engine.schedule import AUTO, FROZEN
 from unsmear.engine.status import State
+from unsmear.engine.summary import meets_errors
 from unsmear.structures import BLIND_RULES
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN
 from unsmear.structures.blind import BlindRule
@@ -17,12 +18,13 @@ _TRIAL_BOOST = 4.0  # of the tracking step, so that a trial is several of its ti
 _BLIND_GEARS = ((1.0, False), (1.0, False), (0.25, False), (1.0, True))  # shares of the step, and whether it is RDE
 _FAST_LOOP = 3  # from this loop of the tracker's bank on, the structure has no chance and rests
 _BACKOFF = 3  # times as long as all has been steady, until the next call: the band catches any change before it
-_RAREST_CALL = 4096  # reviews: the calls then take a twentieth of the time
+_RAREST_CALL = 16384  # reviews: the calls then take a hundredth of the time
 _USUAL_WAIT = PATIENCE // 2  # reviews, in a state that may end at any time
 _RAREST_IN_SILENCE = 64  # reviews, or in noise: a new channel at the noise's very level is noticed no sooner
 _POWER_JUMP = 2  # a factor that the power of a review's noise reaches at five deviations
 _AUDITS = 4  # in a time as long as the state has lasted
 _RAREST_AUDIT = 64  # reviews: an audit takes several times as long as deciding
+_RAREST_IDLE_AUDIT = 256  # while errors are too rare for one to meet, so that the BER is extrapolated anyway
 _NEGLIGIBLE = 0.003  # an NMSE below which no change matters
 _MANY_ERRORS = REVIEW // 2  # scored bit errors, after which it is worth asking whether to train again
 _NEVER = 2**61
@@ -47,7 +49,8 @@ def give_orders(settings: Resolved, engine: Engine, evidence: Evidence, motion: 
     engine.intake.level.follows = settings.supervised and ((steady and reliable) or searching)
     status.snapshots = settings.supervised and steady and not status.troubled
     status.learns_level = state in (State.ACQUIRING, State.STEADY, State.MOVING)
-    status.audit_period = min(max((engine.monitor.reviews if brief else age) // _AUDITS, 1), _RAREST_AUDIT)
+    rarest = _RAREST_AUDIT if meets_errors(engine.detector.soft.posteriors) else _RAREST_IDLE_AUDIT
+    status.audit_period = min(max((engine.monitor.reviews if brief else age) // _AUDITS, 1), rarest)
     if state == State.OPENING:
         _shift_gear(settings, engine.structure.blind_rule, age // TRIAL)
     _set_band(engine, evidence.limit, brief)

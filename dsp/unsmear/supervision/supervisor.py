@@ -85,7 +85,7 @@ class Supervisor:
         status, controls = self._status, self.controls
         mode = self._schedule.entered = self._schedule.mode()
         if mode == FROZEN:
-            self._engine.structure.pending[:] = 0
+            self._engine.structure.forget_pending()
         if mode == BLIND_MODE:
             controls.restart(blind=True)
         elif mode == TRAINING and not self._shape.published and (status.ambiguous or not status.locked):
