@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
 from unsmear.errors import UnsmearError
@@ -42,12 +41,12 @@ class DispersionFilter:
         """Symbols by which the fibre spreads a pulse to either side."""
         self.size = 1 << (3 * self._reach).bit_length()
         """Of the FFT, of which a third or more is new samples. Fewer than so many are held back."""
-        cycles = scipy.fft.fftfreq(self.size) - (settings.carrier_frequency or 0) / sample_rate
+        cycles = np.fft.fftfreq(self.size) - (settings.carrier_frequency or 0) / sample_rate
         frequency = (cycles - np.rint(cycles)) * ratio
         skirt = np.cos(np.pi / 2 * np.clip((abs(frequency) - passed) / _SKIRT, 0, 1)) ** 2
-        taps = scipy.fft.ifft(skirt * np.exp(1j * np.pi * spread * frequency**2))
+        taps = np.fft.ifft(skirt * np.exp(1j * np.pi * spread * frequency**2))
         taps[self._reach + 1 : -self._reach] = 0
-        self._response = scipy.fft.fft(taps)[:, None]
+        self._response = np.fft.fft(taps)[:, None]
         self.held = self._silence = np.zeros((self._reach, settings.inputs), complex)
         """The samples that later outputs depend on. It is replaced, and never written to."""
 
@@ -68,5 +67,5 @@ class DispersionFilter:
     def _filtered(self, block: NDArray[np.complex128]) -> NDArray[np.complex128]:
         with np.errstate(over="ignore"):
             valid = abs(block.real) + abs(block.imag) < LARGEST_SAMPLE
-        output = scipy.fft.ifft(scipy.fft.fft(np.where(valid, block, 0), axis=0) * self._response, axis=0)
+        output = np.fft.ifft(np.fft.fft(np.where(valid, block, 0), axis=0) * self._response, axis=0)
         return np.where(valid, output, np.nan)[self._reach : -self._reach]

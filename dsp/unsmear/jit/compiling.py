@@ -13,6 +13,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
@@ -28,9 +29,7 @@ unsigned = cast(type[int], np.uint64)
 """Wrap an index into a NumPy array in this: the check for a negative one would keep its loop from vectorising."""
 
 # A file that imports the compiler, or one of the two whose constants kernels take.
-_IS_COMPILED = re.compile(
-    rb"^(from (numba|unsmear\.jit\.(?!memory|sharing import link))|(NO_LABEL|SHORTEST_PREAMBLE) =)", re.MULTILINE
-)
+_IS_COMPILED = re.compile(rb"\n(from (numba|unsmear\.jit\.(?!memory|sharing import link))|(NO_LABEL|SHORTEST_PREAMBLE) =)")
 # numba's cache looks only at the kernel's own file, so after an edit to another it would run the old code.
 _SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
 SOURCE_HASH = hashlib.sha256(b"".join(filter(_IS_COMPILED.search, _SOURCES))).hexdigest()[:12]
@@ -44,6 +43,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     numba numbers the variants in one index, so two processes that compile at once could each load the other's code.
     """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, which takes a quarter of a second. Running needs less."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         variant = hashlib.sha256(repr((SOURCE_HASH, signature, codegen.magic_tuple())).encode()).hexdigest()[:20]
