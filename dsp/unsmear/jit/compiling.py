@@ -29,7 +29,9 @@ unsigned = cast(type[int], np.uint64)
 """Wrap an index into a NumPy array in this: the check for a negative one would keep its loop from vectorising."""
 
 # A file that imports the compiler, or one of the two whose constants kernels take.
-_IS_COMPILED = re.compile(rb"\n(from (numba|unsmear\.jit\.(?!memory|sharing import link))|(NO_LABEL|SHORTEST_PREAMBLE) =)")
+_IS_COMPILED = re.compile(
+    rb"\n(from (numba|unsmear\.jit\.(?!memory|sharing import link))|(NO_LABEL|SHORTEST_PREAMBLE) =)"
+)
 # numba's cache looks only at the kernel's own file, so after an edit to another it would run the old code.
 _SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
 SOURCE_HASH = hashlib.sha256(b"".join(filter(_IS_COMPILED.search, _SOURCES))).hexdigest()[:12]

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy.fft
-import scipy.signal
+import scipy.fft  # `scipy.signal` loads on first use
 from numpy.typing import NDArray
 
 from unsmear.files.samples import Lazy, Sliceable, backwards, centred, columns, spans

@@ -6,7 +6,7 @@ The power of a pulse train rises and falls once a symbol, and so has a spectral 
 from typing import Any
 
 import numpy as np
-import scipy.signal
+import scipy  # which loads `signal` only when it is used: that takes over half a second
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
