@@ -28,6 +28,7 @@ WINDOW = 2 * LOOKAHEAD
 _TIME_CONSTANT = 7  # symbols: the best is 5 to 14 for any laser that a constellation can bear
 _OFFSET_KEPT = f32(1 - 1 / 256)  # of the phase between two outputs: far slower than their loops
 _AUDIT_PERIOD = 16  # strides
+_SUDDEN = f32(2.5)  # a factor between a stride's errors and the usual ones that chance gives once in 200,000
 _KEPT = f32(1 - 1 / 64)  # each stride: the shares of the two estimates are learnt over 2,000 symbols
 
 
@@ -103,7 +104,11 @@ class Smoother(Part):
         return f32(angle)
 
     def decide(self, symbol: int, output: complex) -> None:
-        slicer, variance = self.slicer, at_most(self.soft.posteriors.variance, 1)
+        # Without a cap, a large variance would stretch the outputs so far that their errors kept it large.
+        slicer, variance = (
+            self.slicer,
+            at_most(self.soft.posteriors.variance, self.slicer.half_gap * self.slicer.half_gap),
+        )
         slicer.variance, unbiased = variance, scaled(output, fma(variance, f32(slicer.measuring), 1), 2)
         point = slicer.decide(unbiased)
         write(self.unbiased, 2 * symbol, 2, unbiased)
@@ -120,6 +125,8 @@ class Smoother(Part):
 
     def end_stride(self) -> None:
         posteriors = self.soft.posteriors
+        if not f32(1) / _SUDDEN < self.squares / (posteriors.variance * f32(STRIDE)) < _SUDDEN:
+            posteriors.strides = 0  # no supervisor tells it when the link has changed
         posteriors.end_stride(self.squares, False)
         self.meter.take_in(STRIDE)
         posteriors.auditing = posteriors.wanted or self.meter.symbols // STRIDE % _AUDIT_PERIOD == 0
