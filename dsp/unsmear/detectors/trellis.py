@@ -89,13 +89,14 @@ class Trellis(Detector):
             engine = lead.peer(output)
             engine.detector.filter(engine, first, last)
         while start < last:
-            # With complex samples, each look at the best survivor moves the phase of the next symbols.
+            # With complex samples, a look at the best survivor can move the phase of the next symbols.
             stop = min((start | GROUP - 1) + 1, last) if self.turns else last
             for output in range(lead.count()):
                 engine = lead.peer(output)
                 engine.detector.search(engine, start, stop)
-            if self.turns and stop & (GROUP - 1) == 0:
-                lead.correct_phases(stop - 1, GROUP)
+            symbols = max(lead.intake.carrier.group(), GROUP)
+            if self.turns and stop & (symbols - 1) == 0:
+                lead.correct_phases(stop - 1, symbols)
             start = stop
         for output in range(lead.count()):
             engine = lead.peer(output)

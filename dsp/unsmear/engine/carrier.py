@@ -24,7 +24,7 @@ PULL_IN_GAIN = 0.05
 
 _LEAST_GAIN, _MOST_GAIN = 0.0005, 0.2
 _RESTLESS = 0.02  # a gain from which waiting for a group costs a hundredth of a dB
-_QUIET = _RESTLESS / 4  # and one below which waiting for two costs a quarter of that
+_QUIET = _RESTLESS / 8  # and one below which waiting for four costs half of that
 _GAIN_STEP = f32(0.1)  # the gain then jitters by a sixth, and settles within a few thousand symbols
 _DAMPING = 40  # ten times critical: phase noise is a random walk, which a frequency cannot predict
 _LARGEST_ERROR = 0.8  # radians
@@ -100,8 +100,8 @@ class Carrier(Loop):
         return complex(self.cosine, self.sine)
 
     def group(self) -> int:
-        """For a detector that can follow each symbol."""
-        return 1 if self.is_shared or self.gain > _RESTLESS else GROUP if self.gain > _QUIET else 2 * GROUP
+        """Symbols from one correction to the next, for a detector that can follow each."""
+        return 1 if self.is_shared or self.gain > _RESTLESS else GROUP if self.gain > _QUIET else 4 * GROUP
 
     def error(self, symbols: int, energy: float) -> float:
         """The sum for the last so many symbols, in radians. `energy` is that of the filter's output."""
