@@ -9,11 +9,15 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from cluster.loopback import Cluster
 from servers import UNSMEAR, Process, Server
+from unsmear import Equalizer, Link
 
 __all__ = ["UNSMEAR", "Cluster", "Process", "Server", "running"]
 
 
 @contextlib.contextmanager
 def running(kind=Server, **settings):
+    # A server compiles the demo's kernels in the background if it must, which would slow what is being timed.
+    Equalizer(complex_samples=True).compile()
+    Link(fading=0).generate(0)
     with tempfile.TemporaryDirectory() as folder, kind(folder, **settings) as started:
         yield started
