@@ -80,7 +80,7 @@ RACES = [
 
 UNTUNED = [
     *(Job(f"{taps} taps", settings={"taps": taps}) for taps in (50, 100, 200)),
-    *(Job(f"{hidden} hidden units", settings={"hidden": hidden}) for hidden in (32, 64, 128)),
+    *(Job(f"{hidden} hidden units, awake", settings=AWAKE.settings | {"hidden": hidden}) for hidden in (32, 64, 128)),
     Job("Half-symbol spacing", samples_per_symbol=2),
     Job("64-QAM", modulation="64qam", channel=(1,)),
     LLRS,
