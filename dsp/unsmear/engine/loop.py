@@ -19,7 +19,7 @@ from unsmear.jit.buffers import copy
 from unsmear.jit.compiling import f32, kernel, outline, unsigned
 from unsmear.jit.lanes import LANES, at_least, at_most, fma, load, spread, total
 from unsmear.jit.parts import Doubles, Floats, Part, Static, placed_at
-from unsmear.jit.rails import STRIDE, ZERO, along, read
+from unsmear.jit.rails import STRIDE, ZERO, along, read, sum_of_squares
 from unsmear.structures.base import BLIND, HOLD, TRACK
 from unsmear.structures.taps import LIVE, PUBLISHED, RECENT, TRUSTED
 
@@ -132,10 +132,9 @@ class Engine(Part):
     def _publish(self) -> None:
         self.detector.publish(self)
         self.detector.stale = False
-        feedback, squares = self.structure.feedback, spread(0)
-        for at in range(feedback.row(PUBLISHED, 0), feedback.row(PUBLISHED, 1), LANES):
-            squares = fma(load(feedback.weights.values, at), load(feedback.weights.values, at), squares)
-        self.energy = at_least(total(squares) + f32(self.detector.latency == 0), 0.5)
+        feedback = self.structure.feedback
+        squares = sum_of_squares(feedback.weights.values, feedback.row(PUBLISHED, 0), feedback.row(PUBLISHED, 1))
+        self.energy = at_least(squares + f32(self.detector.latency == 0), 0.5)
 
     def track(self, first: int, last: int) -> None:
         """Have the channel tracker decide these symbols."""

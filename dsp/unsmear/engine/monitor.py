@@ -6,10 +6,10 @@ It sees outputs and targets only, so a scored symbol cannot sway it.
 from typing import Final
 
 from unsmear.constellation import Labels
-from unsmear.jit.compiling import f32, inline, outline
+from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, fma, highest, load, spread, store, total
 from unsmear.jit.parts import Floats, Part, Scratch, Static
-from unsmear.jit.rails import STRIDE, cross, pair_sums, power, rail_sums
+from unsmear.jit.rails import STRIDE, cross, pair_sums, power, rail_sums, sum_of_squares
 from unsmear.structures.geometry import HISTORY
 from unsmear.structures.taps import Taps
 
@@ -25,14 +25,6 @@ _SMOOTHING = f32(1 / 4)
 _LONGEST_PERIOD = 64  # symbols: a longer pattern excites the taps well enough
 _REPEATED = f32(0.8)  # a correlation that 32 random symbols reach in one review of a thousand
 _BIASED, _UNBIASED = f32(0.7), f32(0.9)  # variances of the targets: random ones give one, within 0.08
-
-
-@inline
-def _energy(line: Floats, start: int, stop: int) -> float:
-    squares = spread(0)
-    for at in range(start, stop, LANES):
-        squares = fma(load(line, at), load(line, at), squares)
-    return f32(total(squares))
 
 
 class Monitor(Part):
@@ -134,7 +126,7 @@ class Monitor(Part):
     def _repeats(self, targets: Taps) -> bool:
         """Whether the last stride's targets mostly repeat earlier ones. Each lane tries a period."""
         first = targets.origin - STRIDE * self.rails
-        energy = _energy(targets.line, first, targets.origin)
+        energy = sum_of_squares(targets.line, first, targets.origin)
         found = False
         for back in range(4 * LANES, _LONGEST_PERIOD * self.rails + 1, 4 * LANES):
             found |= self._matches(targets.line, first, back, energy)
@@ -150,7 +142,7 @@ class Monitor(Part):
                 one, two = fma(load(line, earlier), target, one), fma(load(line, earlier + LANES), target, two)
                 three = fma(load(line, earlier + 2 * LANES), target, three)
                 four = fma(load(line, earlier + 3 * LANES), target, four)
-            needed += _energy(line, start, start + 2 * LANES)
+            needed += sum_of_squares(line, start, start + 2 * LANES)
             if not highest(at_least(at_least(one, two), at_least(three, four))) > needed:
                 return False
         return True

@@ -15,6 +15,7 @@ from unsmear.jit.lanes import (
     load,
     lower_twice,
     rail_signs,
+    spread,
     swap_rails,
     total,
 )
@@ -95,6 +96,15 @@ def rail_sums(symbols: Lanes, rails: int) -> complex:
     """The sum of the symbols in a vector."""
     in_phase = symbols * at_least(rail_signs(), 0) if rails == 2 else symbols
     return totals(in_phase, symbols - in_phase, rails)
+
+
+@inline
+def sum_of_squares(values: Floats, start: int, stop: int) -> float:
+    """Of whole vectors."""
+    squares = spread(0)
+    for at in range(start, stop, LANES):
+        squares = fma(load(values, at), load(values, at), squares)
+    return f32(total(squares))
 
 
 @inline

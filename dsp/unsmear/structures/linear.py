@@ -10,7 +10,19 @@ from unsmear.detectors.slicer import Slicer
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, Lanes, at_least, fma, load, padded, spread, store, total
 from unsmear.jit.parts import Floats, Scratch, Static
-from unsmear.jit.rails import STRIDE, ZERO, power, rail_of, rail_sums, read, scaled, totals, turned, write
+from unsmear.jit.rails import (
+    STRIDE,
+    ZERO,
+    power,
+    rail_of,
+    rail_sums,
+    read,
+    scaled,
+    sum_of_squares,
+    totals,
+    turned,
+    write,
+)
 from unsmear.settings import EqualizerSettings
 from unsmear.structures import BLIND_RULES
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN, Guess, Structure, Update, structure_fields
@@ -163,10 +175,7 @@ class Linear(Structure):
         """Apply the updates that have waited. A tone or a run makes all windows alike, so that together they would
         overshoot. That shows in a move which is long for its amounts, and the excess is then taken back.
         """
-        squares = spread(0)
-        for at in range(0, STRIDE * self.rails, LANES):
-            squares = fma(load(self.amounts, at), load(self.amounts, at), squares)
-        allowed = _MOST_CORRECTED * total(squares)
+        allowed = _MOST_CORRECTED * sum_of_squares(self.amounts, 0, STRIDE * self.rails)
         corrected = self.waiting_step * self.descend(f32(1)) if allowed > 0 else f32(0)
         if corrected > allowed:
             self.descend(allowed / corrected - f32(1))
