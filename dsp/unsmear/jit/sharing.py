@@ -7,17 +7,27 @@ import ctypes
 from collections.abc import Callable
 from functools import cache
 from inspect import getmembers, signature
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import from_dtype, types
+from numba import types
+from numpy.typing import NDArray
 
 from unsmear.jit.buffers import BufferType
 from unsmear.jit.compiling import LINKED, Function, kernel
 from unsmear.jit.parts import Part
 
-_NUMBERS = {int: types.int64, float: types.float32, bool: types.boolean}
+_PARAMETERS = {
+    int: types.int64,
+    float: types.float32,
+    bool: types.boolean,
+    NDArray[np.float32]: BufferType(types.float32),
+    NDArray[np.int32]: BufferType(types.int32),
+    NDArray[np.int16]: BufferType(types.int16),
+    NDArray[np.uint8]: BufferType(types.uint8),
+}
+"""numba's type for each annotation. Each is compared whole, since NumPy changes what is inside `NDArray`."""
 
 
 class Shared(Part):
@@ -30,7 +40,7 @@ class Entry:
     def __init__(self, method: Callable[..., None]) -> None:
         self._symbol, self._pointer = f"{method.__module__}.{method.__qualname__}", ctypes.c_void_p()
         self._kernel: Any = kernel(method, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-        self._parameters = [_type(kind) for name, kind in method.__annotations__.items() if name != "return"]
+        self._parameters = [_PARAMETERS[kind] for name, kind in method.__annotations__.items() if name != "return"]
         binding.add_symbol(self._symbol, ctypes.addressof(self._pointer))
 
     def signature(self, receiver: Any) -> Any:
@@ -47,12 +57,6 @@ class Entry:
         kind = context.call_conv.get_function_type(types.none, signature.args).as_pointer()
         pointer = builder.module.globals.get(self._symbol) or ir.GlobalVariable(builder.module, kind, self._symbol)
         return context.call_conv.call_function(builder, builder.load(pointer), types.none, signature.args, arguments)[1]
-
-
-def _type(annotation: Any) -> Any:
-    if annotation in _NUMBERS:
-        return _NUMBERS[annotation]
-    return BufferType(from_dtype(np.dtype(get_args(get_args(annotation)[-1])[0])))
 
 
 def shared(method: Function) -> Function:
