@@ -64,8 +64,8 @@ def serve(settings: ServerSettings, announce: Callable[[str, str | None], None])
 
 
 async def token_for(settings: ServerSettings, store: Store) -> str | None:
-    """The token that was given or, for a server that other machines can reach, the one that the store keeps."""
-    if settings.token is not None or settings.is_loopback:
+    """The token that was given or, for a server that others can reach, the one that the store keeps."""
+    if settings.token is not None or settings.is_private:
         return settings.token
     return await store.token(secrets.token_urlsafe(_TOKEN_BYTES))
 
@@ -76,7 +76,7 @@ async def _run(
     listener: socket.socket,
     announce: Callable[[str, str | None], None],
 ) -> None:
-    node = Node(store_at(settings.store), settings)
+    node = Node(store_at(settings.store, settings.allow_volatile_store), settings)
     server = uvicorn.Server(config)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)  # uvicorn raises the signal again when it has stopped

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -18,10 +19,9 @@ class ServerSettings(BaseSettings):
     store: str | None = Field(
         None, repr=False, description="sqlite:///FILE or redis://HOST:PORT. By default, SQLite in your data folder."
     )
+    allow_volatile_store: bool = Field(False, description="Use a store even if a crash or a restart may lose sessions.")
     token: str | None = Field(
-        None,
-        repr=False,
-        description="The bearer token. Beyond loopback one is made if none is given.",
+        None, repr=False, description="The bearer token. A server that others can reach makes one if none is given."
     )
     allowed_hosts: str | None = Field(
         None, description="Names by which clients reach this server, with commas between."
@@ -43,12 +43,26 @@ class ServerSettings(BaseSettings):
         return token
 
     @property
-    def is_loopback(self) -> bool:
-        """Whether only this machine can connect."""
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
+    def is_private(self) -> bool:
+        """Whether it is for this machine alone. Another's name among those allowed shows that a proxy leads here."""
+        allowed = [*listed(self.allowed_hosts), *listed(self.allowed_origins)]
+        return all(map(is_loopback, [self.host, *map(name_in, allowed)]))
+
+
+def is_loopback(name: str) -> bool:
+    """Whether a name or an address can only be this machine's own."""
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost"
+
+
+def name_in(address: str) -> str:
+    """The name in a Host or an Origin, without its scheme and port."""
+    try:
+        return urlsplit(address if "://" in address else f"//{address}").hostname or ""
+    except ValueError:
+        return ""
 
 
 def listed(text: str | None) -> list[str]:

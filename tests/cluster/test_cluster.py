@@ -165,3 +165,11 @@ def test_a_simulated_link_and_its_viewer_move_to_another_node(cluster, client):
     updates.close()
     expected = Equalizer().process(*Link(snr_db=12).generate(len(soft) + 1000)).soft
     np.testing.assert_array_equal(soft, expected[: len(soft)])
+
+
+def test_the_proxy_tells_the_nodes_who_asks(cluster):
+    def status(**headers):
+        return httpx.get(f"{cluster.url}/v1/sessions", headers=headers, trust_env=False, verify=False).status_code
+
+    assert status(**{"X-Forwarded-For": "192.0.2.9"}) == 200  # it puts the true address in that one's place
+    assert status(Host="192.0.2.7") == 403

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import re
 import socket
 from http.client import HTTPResponse
 from unittest.mock import Mock
@@ -87,7 +88,28 @@ def test_the_client_sends_its_token(guarded):
             stranger.sessions()
 
 
-def test_beyond_loopback_a_token_is_made_and_kept(tmp_path, redis):
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:9", "X-Forwarded-For": "::1"}, 200),
+        ({"Host": "192.0.2.7:8080"}, 403),
+        ({"X-Forwarded-For": "192.0.2.9"}, 403),
+        ({"X-Forwarded-For": "127.0.0.1, 192.0.2.9"}, 403),
+    ],
+)
+def test_without_a_token_what_a_proxy_brings_from_elsewhere_is_refused(server, headers, status):
+    assert server.http.get("/v1/sessions", headers=headers).status_code == status
+    assert server.http.get("/healthz", headers=headers).status_code == 200
+
+
+def test_a_server_with_a_public_name_asks_for_the_token_that_it_prints(tmp_path):
+    with Server(tmp_path, allowed_hosts="lab.example") as server:
+        token = re.search(r"#token=(\S+)", server.log.read_text())[1]
+        for headers, status in ({}, 401), ({"Authorization": f"Bearer {token}"}, 200):
+            assert server.http.get("/v1/sessions", headers={"Host": "lab.example"} | headers).status_code == status
+
+
+def test_a_server_that_others_can_reach_makes_a_token_and_keeps_it(tmp_path, redis):
     async def token(url, **settings):
         store = store_at(url)
         await store.open("node", None)
@@ -98,10 +120,13 @@ def test_beyond_loopback_a_token_is_made_and_kept(tmp_path, redis):
 
     for url in f"sqlite:///{tmp_path}/store.db", redis.url:
         assert asyncio.run(token(url, host="127.0.0.1")) is None
+        assert asyncio.run(token(url, allowed_hosts="[::1]:80", allowed_origins="http://localhost:5173")) is None
         assert asyncio.run(token(url, host="0.0.0.0", token="mine")) == "mine"
         made = asyncio.run(token(url, host="0.0.0.0"))
         assert len(made) >= 32
         assert asyncio.run(token(url, host="::")) == made
+        assert asyncio.run(token(url, allowed_hosts="localhost, lab.example")) == made
+        assert asyncio.run(token(url, allowed_origins="https://lab.example")) == made
     assert (tmp_path / "store.db").stat().st_mode & 0o077 == 0
 
 

@@ -6,7 +6,6 @@ import json
 import resource
 import shutil
 import sqlite3
-import subprocess
 from pathlib import Path
 
 import psutil
@@ -82,6 +81,17 @@ def health(server):
     return server.http.get("/healthz").json()["status"]
 
 
+def refusal(folder, **settings):
+    """The one line with which a server declines to start."""
+    server = Server(folder, **settings)
+    server.process = server.spawn()
+    with contextlib.ExitStack() as stack:
+        stack.push(server)
+        assert server.process.wait(60) == 1
+    (line,) = server.log.read_text().splitlines()
+    return line
+
+
 def test_the_sessions_of_format_1_go_on(store, tmp_path):
     store.load_format_1()
     samples, labels = signal(10_000, snr_db=14)
@@ -151,14 +161,54 @@ def test_a_full_store_says_so_and_can_be_read_and_emptied(store, tmp_path):
         assert [client.create().id] == [session.id for session in client.sessions()]
 
 
-def test_a_redis_that_is_full_or_evicts_is_noticed_before_any_write(redis, tmp_path):
+def test_a_redis_with_no_room_for_a_session_is_unsaved_for_as_long_as_that_lasts(redis, tmp_path):
     store = InRedis(redis)
-    store.connection.config_set("maxmemory-policy", "allkeys-lru")
-    with Server(tmp_path, store=store.url) as server:
-        assert "evicts sessions" in server.log.read_text()
-        store.connection.config_set("maxmemory-policy", "noeviction")
-        store.fill(server)
-        wait_for(lambda: health(server) == "unsaved")
+
+    def rounds():
+        return store.connection.info("commandstats")["cmdstat_hgetall"]["calls"]
+
+    with Server(tmp_path, store=store.url) as server, Client(server.url) as client:
+        client.create()
+        store.connection.config_set("maxmemory", store.connection.info("memory")["used_memory"] + 150_000)
+        wait_for(lambda: health(server) == "unsaved")  # before any write is refused
+        with pytest.raises(ServiceError, match="the store failed"):  # noqa: PT012
+            for _ in range(100):
+                client.create()
+        refused_at = rounds()
+        wait_for(lambda: health(server) == "ok" or rounds() > refused_at + 2)
+        assert health(server) == "unsaved"
+        store.make_room()
+        wait_for(lambda: health(server) == "ok")
+
+
+@pytest.mark.parametrize(
+    ("command", "mend"),
+    [
+        ("CONFIG SET appendonly no appendfsync everysec", "set appendonly yes and appendfsync always"),  # its defaults
+        ("CONFIG SET no-appendfsync-on-rewrite yes", "set no-appendfsync-on-rewrite no"),
+        ("CONFIG SET maxmemory-policy allkeys-lru", "set maxmemory-policy noeviction"),
+        ("ACL SETUSER default -config -info", "allow CONFIG GET"),
+    ],
+)
+def test_a_redis_that_may_lose_sessions_is_refused_unless_that_is_allowed(redis, tmp_path, command, mend):
+    InRedis(redis).connection.execute_command(*command.split())
+    assert mend in refusal(tmp_path, store=redis.url)
+    with Server(tmp_path, store=redis.url, allow_volatile_store=True) as server, Client(server.url) as client:
+        assert [client.create().id] == [session.id for session in client.sessions()]
+        assert health(server) == "ok"
+
+
+def test_sqlite_in_memory_is_refused_unless_that_is_allowed(tmp_path):
+    in_memory = {"store": "sqlite:///:memory:", "prelude": f"import os; os.chdir({str(tmp_path)!r})"}
+    assert "name a file" in refusal(tmp_path, **in_memory)
+    with Server(tmp_path, allow_volatile_store=True, **in_memory) as server, Client(server.url) as client:
+        assert [client.create().id] == [session.id for session in client.sessions()]
+    assert {path.suffix for path in tmp_path.iterdir()} == {".log"}
+    uri = in_memory | {"store": "sqlite:///file::memory:"}
+    with Server(tmp_path, **uri) as server, Client(server.url) as client:
+        created = client.create().id
+        server.restart()
+        assert [session.id for session in client.sessions()] == [created]
 
 
 @pytest.mark.parametrize("password", ["open/sesame", "123/sesame", "se#sa?me@[", "open%2Fsesame"])
@@ -197,8 +247,6 @@ def test_sqlite_files_that_are_removed_are_written_again(tmp_path):
 def test_a_file_that_is_no_store_is_left_alone(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "sessions.db")) as database:
         database.execute("CREATE TABLE accounts (name)")
-    content, server = (tmp_path / "sessions.db").read_bytes(), Server(tmp_path)
-    result = subprocess.run(server.command, env=server.variables, capture_output=True, text=True, timeout=60)
-    assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
-    assert "not a session store" in result.stderr
+    content = (tmp_path / "sessions.db").read_bytes()
+    assert "not a session store" in refusal(tmp_path)
     assert (tmp_path / "sessions.db").read_bytes() == content

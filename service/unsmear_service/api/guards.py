@@ -5,7 +5,6 @@ import ipaddress
 import secrets
 import socket
 from http import HTTPStatus
-from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -15,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from unsmear_client.protocol.limits import MAX_JSON_BYTES, MAX_STATE_BYTES
 from unsmear_service import monitoring
 from unsmear_service.refusal import RefusalError
-from unsmear_service.settings import ServerSettings, listed
+from unsmear_service.settings import ServerSettings, is_loopback, listed, name_in
 
 _OPEN_PATHS = ("/", "/docs", "/healthz")
 _OPEN_FOLDERS = ("/static/", "/docs/")
@@ -33,8 +32,8 @@ class Guards:
 
     def __init__(self, app: ASGIApp, settings: ServerSettings, token: str | None) -> None:
         self._app, self._token = app, token
-        self._names = {"localhost", settings.host.lower(), *(_name(host) for host in listed(settings.allowed_hosts))}
-        if not settings.is_loopback:
+        self._names = {"localhost", settings.host.lower(), *map(name_in, listed(settings.allowed_hosts))}
+        if not is_loopback(settings.host):
             self._names.add(socket.gethostname().lower())
         self._origins = listed(settings.allowed_origins)
 
@@ -47,12 +46,15 @@ class Guards:
     def _judge(self, scope: Scope) -> RefusalError | None:
         headers = Headers(scope=scope)
         host, origin = headers.get("host", "localhost").lower(), headers.get("origin", "").lower()
-        if not self._is_ours(_name(host)):
+        if not self._is_ours(name_in(host)):
             return RefusalError(HTTPStatus.MISDIRECTED_REQUEST, "this Host is not allowed: see --allowed-hosts")
         if origin and origin not in (f"http://{host}", f"https://{host}", *self._origins):
             return RefusalError(HTTPStatus.FORBIDDEN, "this Origin is not allowed: see --allowed-origins")
-        is_open = scope["type"] == "http" and (scope["path"] in _OPEN_PATHS or scope["path"].startswith(_OPEN_FOLDERS))
-        if self._token is not None and not is_open and not _carries(self._token, headers, scope):
+        if scope["type"] == "http" and (scope["path"] in _OPEN_PATHS or scope["path"].startswith(_OPEN_FOLDERS)):
+            return None
+        if self._token is None and _is_from_elsewhere(host, scope):
+            return RefusalError(HTTPStatus.FORBIDDEN, "to serve other machines, give the server a token: see --token")
+        if self._token is not None and not _carries(self._token, headers, scope):
             return RefusalError(HTTPStatus.UNAUTHORIZED, "the token is missing or wrong")
         return None
 
@@ -84,11 +86,10 @@ class BodyLimit:
         await self._app(scope, receive, send_in_words if scope["type"] == "http" else send)
 
 
-def _name(host: str) -> str:
-    try:
-        return urlsplit(f"//{host}").hostname or ""
-    except ValueError:
-        return ""
+def _is_from_elsewhere(host: str, scope: Scope) -> bool:
+    """Whether a proxy has passed it on from another machine. uvicorn takes the client from X-Forwarded-For."""
+    client = scope.get("client") or ("localhost",)
+    return not (is_loopback(name_in(host)) and is_loopback(client[0]))
 
 
 def _carries(token: str, headers: Headers, scope: Scope) -> bool:

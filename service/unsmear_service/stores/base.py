@@ -17,6 +17,9 @@ from unsmear_service.refusal import RefusalError
 Responder = Callable[[bytes], Awaitable[bytes]]
 Result = TypeVar("Result")
 
+ROOM_BYTES = 2**18
+"""Enough for a session of the usual size. A store with less room is full."""
+
 logger = logging.getLogger(__name__)
 
 
@@ -26,6 +29,11 @@ class StoreError(RefusalError):
     def __init__(self, reason: object) -> None:
         super().__init__(HTTPStatus.SERVICE_UNAVAILABLE, f"the store failed: {reason}")
         monitoring.STORE_ERRORS.inc()
+
+
+def volatile(cause_and_mend: str) -> ValueError:
+    """The refusal of a store that would not keep what the service calls durable."""
+    return ValueError(f"{cause_and_mend}. To use it as it is, pass --allow-volatile-store")
 
 
 class Entry(NamedTuple):

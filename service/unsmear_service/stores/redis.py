@@ -7,7 +7,6 @@ costs its streams a reconnection and nothing more, because the lease fences it o
 import asyncio
 import contextlib
 import itertools
-import logging
 import math
 import re
 import time
@@ -15,14 +14,14 @@ from collections.abc import Awaitable
 from typing import Any
 from urllib.parse import quote
 
-from redis import RedisError
+from redis import RedisError, ResponseError
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.client import PubSub
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as RedisConnectionError
 
-from unsmear_service.stores.base import Entry, Responder, Store, StoreError
+from unsmear_service.stores.base import ROOM_BYTES, Entry, Responder, Store, StoreError, volatile
 
 _PREFIX = "unsmear:1:"  # with the version of the keys' layout; each record has its own
 _ALL, _ALONE, _TOKEN, _ABSENT = (f"{_PREFIX}{name}" for name in ("sessions", "running", "token", "absent"))
@@ -31,6 +30,13 @@ _TIMEOUT = 3.0
 _REPUBLISH, _RESUBSCRIBE = 0.05, 0.2  # seconds between two attempts
 _SILENCE = 2.0  # seconds without a sign of life, after which a node counts as hung
 _REGROUP = 1.0  # seconds that the nodes get to subscribe again after the store has restarted
+_DURABLE = {
+    "appendonly": ("yes",),
+    "appendfsync": ("always",),
+    "no-appendfsync-on-rewrite": ("no",),
+    "maxmemory-policy": ("noeviction", "volatile-"),  # those evict only keys that expire, and sessions never do
+}
+"""How each of the server's settings must start, if no acknowledged write is to be lost."""
 
 # Each script has the keys (session, all sessions, those running alone) and starts with the arguments (id, lease).
 _UNLESS_STALE = "if redis.call('HGET', KEYS[1], 'lease') ~= ARGV[2] then return false end"
@@ -66,15 +72,13 @@ _DELETE = f"""
     return redis.call('ZREM', KEYS[2], ARGV[1])
 """
 
-logger = logging.getLogger(__name__)
-
 
 class RedisStore(Store):
-    """As durable as the server is set up to be: it needs `appendonly yes` and `appendfsync always`."""
+    """As durable as the server is set up to be, so it refuses one that would lose writes."""
 
     shared = True
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, allow_volatile: bool) -> None:
         try:
             pool = BlockingConnectionPool.from_url(
                 _with_escaped_password(url),
@@ -87,7 +91,7 @@ class RedisStore(Store):
         except ValueError:  # its text may quote the password
             raise ValueError("a Redis or Valkey store is given as redis://[USER:PASSWORD@]HOST:PORT") from None
         self._address = ":".join(str(pool.connection_kwargs.get(part, "")) for part in ("host", "port")).rstrip(":")
-        self._redis = Redis.from_pool(pool)
+        self._redis, self._allow_volatile = Redis.from_pool(pool), allow_volatile
         self._numbers = itertools.count(1)
         self._answers: dict[bytes, asyncio.Future[bytes]] = {}
         self._subscribed_at = math.inf
@@ -98,6 +102,8 @@ class RedisStore(Store):
         return f"redis://{self._address}"
 
     async def open(self, node: str, respond: Responder) -> None:
+        if not self._allow_volatile:
+            await self._check_durability()
         self._node, self._respond = node, respond
         self._subscription = self._redis.pubsub()
         await _checked(self._subscription.subscribe(_channel(node)))
@@ -105,7 +111,6 @@ class RedisStore(Store):
         self._subscribed_at = time.monotonic()
         self._spawn(self._listen(self._subscription))
         self._spawn(self._notice_stalls())
-        await self._warn_of_losses()
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -168,17 +173,23 @@ class RedisStore(Store):
             answer.cancel()
 
     async def _probe(self) -> None:
-        await _checked(self._redis.set(_ABSENT, "", xx=True))
+        """What a command brings counts as used memory, so a server that refuses sessions still takes an empty one."""
+        memory = await _unless_hidden(self._redis.info("memory"))
+        is_tight = self.is_full or 0 < memory.get("maxmemory", 0) < memory.get("used_memory", 0) + ROOM_BYTES
+        await _checked(self._redis.set(_ABSENT, bytes(ROOM_BYTES * is_tight), xx=True))
 
-    async def _warn_of_losses(self) -> None:
-        with contextlib.suppress(RedisError):  # a hosted server may hide its configuration
-            config = await self._redis.config_get("append*")
-            if (config.get("appendonly"), config.get("appendfsync")) != ("yes", "always"):
-                logger.warning("%s can lose sessions if it crashes: set appendonly yes and appendfsync always", self)
-        with contextlib.suppress(RedisError):
-            policy = (await self._redis.info("memory")).get("maxmemory_policy", "")
-            if policy.startswith("allkeys"):  # the other policies evict only keys that expire, and these never do
-                logger.warning("%s evicts sessions when it is full: set maxmemory-policy noeviction", self)
+    async def _check_durability(self) -> None:
+        mends = []
+        for name, safe in _DURABLE.items():
+            value = (await _unless_hidden(self._redis.config_get(name))).get(name)
+            if value is None:
+                raise volatile(f"{self} hides its {name}, so it may lose sessions: allow CONFIG GET")
+            if not value.startswith(safe):
+                mends.append(f"{name} {safe[0]}")
+        if mends:  # a server that learns of appendonly from its configuration ignores its snapshot, and starts empty
+            raise volatile(
+                f"{self} can lose sessions: set {' and '.join(mends)}, by CONFIG SET and in its configuration"
+            )
 
     def _arguments(self, entry: Entry) -> tuple[str, bytes, bytes, int, int]:
         return entry.lease, entry.summary, entry.record, int(entry.runs_alone), next(self._numbers)
@@ -250,6 +261,17 @@ def _key(session: str) -> str:
 
 def _channel(node: str) -> str:
     return f"{_PREFIX}node:{node}"
+
+
+async def _unless_hidden(command: Awaitable[dict[str, Any]]) -> dict[str, Any]:
+    """A hosted server may refuse to tell of itself."""
+
+    async def told() -> dict[str, Any]:
+        with contextlib.suppress(ResponseError):
+            return await command
+        return {}
+
+    return dict(await _checked(told()))
 
 
 async def _checked(command: Any) -> Any:

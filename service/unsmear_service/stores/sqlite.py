@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unsmear_service.stores.base import Entry, Responder, Result, Store, StoreError
-from unsmear_service.stores.sqlite_file import DatabaseFile
+from unsmear_service.stores.base import ROOM_BYTES, Entry, Responder, Result, Store, StoreError
+from unsmear_service.stores.sqlite_file import IN_MEMORY, DatabaseFile, DatabaseInMemory
 
 _NO_LEASE = ""
-_ROOM_BYTES = 2**18  # enough for a session of the usual size
 
 
 class _Job(NamedTuple):
@@ -26,7 +25,8 @@ class SqliteStore(Store):
     No other node can use the file, so the leases are kept in memory, and taking a session writes nothing.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | None) -> None:
+        """Without a path, the sessions last only as long as the process."""
         self._path = path
         self._thread = ThreadPoolExecutor(1, "sqlite")
         self._queue: list[_Job] = []
@@ -34,11 +34,14 @@ class SqliteStore(Store):
         self._leases: dict[str, str] = {}
 
     def __str__(self) -> str:
-        return str(self._path)
+        return str(self._path or IN_MEMORY)
 
     async def open(self, node: str, respond: Responder) -> None:
+        def connect() -> DatabaseFile | DatabaseInMemory:
+            return DatabaseFile(self._path) if self._path else DatabaseInMemory()
+
         try:
-            self._file = await asyncio.get_running_loop().run_in_executor(self._thread, DatabaseFile, self._path)
+            self._file = await asyncio.get_running_loop().run_in_executor(self._thread, connect)
         except sqlite3.Error as error:
             in_use = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
             reason = "another server is using it: give this one its own --store" if in_use else error
@@ -99,8 +102,8 @@ class SqliteStore(Store):
         """Free pages in the file are room. Where there are too few, or a write has failed, ballast makes more."""
         free = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
         (room,) = await self._submit(lambda database: database.execute(free).fetchone(), writes=True)
-        if self.is_full or room < _ROOM_BYTES:
-            await self._changes("REPLACE INTO secrets VALUES ('ballast', zeroblob(?))", _ROOM_BYTES)
+        if self.is_full or room < ROOM_BYTES:
+            await self._changes("REPLACE INTO secrets VALUES ('ballast', zeroblob(?))", ROOM_BYTES)
             await self._changes("DELETE FROM secrets WHERE name = 'ballast'")
 
     async def _rows(self, statement: str, *values: object) -> list[Any]:

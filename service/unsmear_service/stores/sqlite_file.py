@@ -10,6 +10,9 @@ import os
 import sqlite3
 from pathlib import Path
 
+IN_MEMORY = ":memory:"
+"""SQLite's name for a database with no file."""
+
 _LAYOUT_VERSION = 1  # of the tables; each record has its own
 _SCHEMA = f"""
     BEGIN;
@@ -31,6 +34,17 @@ _LOCK_SECONDS = 4  # for a server that is stopping to let go
 _PRIVATE = 0o600  # the files may hold the token
 
 logger = logging.getLogger(__name__)
+
+
+class DatabaseInMemory:
+    """The same tables, with no file."""
+
+    def __init__(self) -> None:
+        self.connection = sqlite3.connect(IN_MEMORY)
+        self.connection.executescript(_SCHEMA)
+
+    def keep_in_place(self) -> None:
+        """Nobody can remove it."""
 
 
 class DatabaseFile:
