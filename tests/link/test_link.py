@@ -66,7 +66,7 @@ def test_carrier_phase_is_unbroken_by_changes_of_offset():
         link.update(carrier_offset=offset)
         samples, labels = link.generate(1234)
         turned.append(samples / CONSTELLATIONS["bpsk"].points[labels])
-    turns = np.cumulative_sum(np.repeat(offsets, 1234), include_initial=True)[:-1]
+    turns = np.append(0, np.cumsum(np.repeat(offsets, 1234))[:-1])
     np.testing.assert_allclose(np.concatenate(turned), np.exp(2j * np.pi * turns), atol=3e-6)
 
 

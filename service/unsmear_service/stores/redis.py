@@ -263,10 +263,10 @@ def _channel(node: str) -> str:
     return f"{_PREFIX}node:{node}"
 
 
-async def _unless_hidden(command: Awaitable[dict[str, Any]]) -> dict[str, Any]:
+async def _unless_hidden(command: Awaitable[Any]) -> dict[str, Any]:
     """A hosted server may refuse to tell of itself."""
 
-    async def told() -> dict[str, Any]:
+    async def told() -> Any:
         with contextlib.suppress(ResponseError):
             return await command
         return {}
