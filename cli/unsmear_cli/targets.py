@@ -1,4 +1,4 @@
-"""The files that `unsmear equalize` writes: their names, and that none is left half written."""
+"""The files that commands write: their names, and that none is left half written."""
 
 import signal
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,7 @@ from unsmear.errors import UnsmearError
 STANDARD_STREAM = Path("-")
 PICTURES = (".png", ".pdf", ".svg")
 
+_STANDARD_INPUT = Path("/dev/stdin")  # leads to the file, if the shell has redirected one
 _ENDING_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
@@ -21,15 +22,25 @@ def target_for(template: Path, file: Path) -> Path:
 
 def check_targets(targets: Sequence[tuple[Path, Sequence[str]]], inputs: Sequence[Path]) -> None:
     """Refuse, before any work, a target that is an input, that another would replace, or that has a wrong suffix."""
-    sources, taken = {_identity(path) for path in inputs}, set()
+    from unsmear.files.sigmf import paired_files
+
+    named = [_STANDARD_INPUT if path == STANDARD_STREAM else path for path in inputs]
+    check_not_read([target for target, _ in targets], [file for path in named for file in (path, *paired_files(path))])
+    taken = set()
     for target, suffixes in targets:
-        if (identity := _identity(target)) in sources:
-            raise UnsmearError(f"{target} is an input, and will not be overwritten")
-        if identity in taken:
+        if (identity := _identity(target)) in taken:
             raise UnsmearError(f"{target} would be written twice: put {{}} in it, for each file's own distinct name")
         if target.suffix.lower() not in suffixes:
             raise UnsmearError(f"{target} must end in one of {', '.join(suffixes)}")
         taken.add(identity)
+
+
+def check_not_read(targets: Sequence[Path], read: Sequence[Path]) -> None:
+    """Refuse a target that is one of the files read, by any name or link."""
+    sources = set(map(_identity, read))
+    for target in targets:
+        if _identity(target) in sources:
+            raise UnsmearError(f"{target} is an input, and will not be overwritten")
 
 
 def _identity(path: Path) -> object:

@@ -38,6 +38,17 @@ def read_sigmf(path: Path) -> Table:
     return Table(rows, sample_rate=field("core:sample_rate") or None, channels=True)
 
 
+def paired_files(path: Path) -> list[Path]:
+    """The metadata and the samples, if the path names one of such a pair. What is amiss is left for the reader."""
+    if path.suffix not in (_META, _DATA):
+        return []
+    meta = path.with_suffix(_META)
+    try:
+        return [meta, _data_file(path, json.loads(meta.read_bytes()))]
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return [meta]
+
+
 def _open_pair(path: Path) -> Any:
     import sigmf
 
@@ -48,11 +59,14 @@ def _open_pair(path: Path) -> Any:
     except ValueError as error:
         raise UnsmearError(f"its metadata is not JSON ({error})") from None
     _check(metadata.get("global", {}))
-    data = path.parent / (metadata["global"].get("core:dataset") or path.with_suffix(_DATA).name)
-    if not data.is_file():
+    if not (data := _data_file(path, metadata)).is_file():
         raise UnsmearError(f"its {data.suffix} file is missing")
     has_checksum = bool(metadata["global"].get("core:sha512"))
     return sigmf.SigMFFile({"captures": [], "annotations": []} | metadata, data, skip_checksum=not has_checksum)
+
+
+def _data_file(path: Path, metadata: Any) -> Path:
+    return path.parent / str(metadata["global"].get("core:dataset") or path.with_suffix(_DATA).name)
 
 
 def _check(fields: dict[str, Any]) -> None:
