@@ -12,6 +12,10 @@ def random_labels(count, modulation="bpsk", seed=0):
     return np.random.default_rng(seed).integers(len(CONSTELLATIONS[modulation].points), size=count, dtype=np.uint8)
 
 
+def wrong_bits(decisions, labels):
+    return int(np.bitwise_count(decisions ^ labels).sum())
+
+
 def with_noise(clean, snr_db, power=1.0, seed=0):
     rng = np.random.default_rng(seed + 1000)
     noise = rng.standard_normal(len(clean))

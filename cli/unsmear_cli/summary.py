@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import typer
 
-from unsmear.constellation import Signal
+from unsmear.constellation import Filter
 from unsmear.recording.alignment import Alignment
 from unsmear.recording.fec import THRESHOLDS, FecMargin
 from unsmear.recording.pipeline import Output, Summary
@@ -63,7 +63,7 @@ def _own_figures(metrics: Metrics, output: Summary | Output) -> dict[str, Any]:
     }
 
 
-def _listed(taps: Signal) -> Any:
+def _listed(taps: Filter) -> Any:
     """Complex ones as [re, im] pairs, as everywhere in JSON."""
     return (np.stack([taps.real, taps.imag], axis=-1) if np.iscomplexobj(taps) else taps).tolist()
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.bursts.stream import Bursts
-from unsmear.constellation import Reference, Signal
+from unsmear.constellation import Filter, Reference
 from unsmear.engine.core import Core
 from unsmear.engine.schedule import MODES
 from unsmear.engine.summary import coefficients
@@ -91,10 +91,14 @@ class Chain:
         for engine in self.core.engines:
             engine.schedule.setting = MODES.index(mode)
 
-    def coefficients(self) -> list[Signal]:
+    def coefficients(self) -> list[Filter]:
         """The forward taps and the feedback taps, with a last axis for several outputs."""
         kinds = zip(*(coefficients(self.core.shape, engine) for engine in self.core.engines), strict=True)
         return [np.stack(taps, axis=-1) if len(taps) > 1 else taps[0] for taps in kinds]
+
+    def carrier_phase(self) -> float | NDArray[np.float64]:
+        phases = np.angle([supervisor.leveller.phasor() for supervisor in self.core.supervisors])
+        return phases if len(phases) > 1 else float(phases[0])
 
     def save(self) -> saving.Saved:
         saved = self._models()

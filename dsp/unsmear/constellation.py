@@ -14,6 +14,8 @@ Labels = NDArray[np.uint8]
 Reference = NDArray[np.int16]
 """Labels of sent symbols, with `NO_LABEL` for those that are not known."""
 Signal = NDArray[np.float32 | np.complex64]
+Filter = NDArray[np.float64 | np.complex128]
+"""Taps, whose scale is the inverse of the samples'."""
 
 MOST_POINTS = 256
 NO_LABEL = -1
@@ -140,6 +142,15 @@ class Constellation:
                 break
             order //= 2
         return order
+
+    def turn(self, steps: Any) -> Any:
+        """The factor that turns points anticlockwise by so many steps of the `symmetry`: real on one rail.
+
+        >>> CONSTELLATIONS["pam4"].turn(1).item()
+        -1.0
+        """
+        turns = np.exp(2j * np.pi * np.arange(self.symmetry) / self.symmetry)
+        return (turns if self.is_complex else turns.real)[steps % self.symmetry]
 
     @cached_property
     def is_grid(self) -> bool:

@@ -1,12 +1,14 @@
 """The streaming equalizer."""
 
 import threading
+from dataclasses import replace
 from typing import Any, Self, Unpack, get_args
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unsmear.chain import Chain
-from unsmear.constellation import Reference, Signal
+from unsmear.constellation import Filter, Reference
 from unsmear.engine.core import NO_LABELS
 from unsmear.errors import UnsmearError
 from unsmear.inputs import as_labels, as_samples, with_pilots
@@ -14,6 +16,7 @@ from unsmear.keywords import EqualizerKeywords, shows_settings
 from unsmear.results import Block, Metrics, ModeSetting
 from unsmear.settings import EqualizerSettings
 from unsmear.state import saving
+from unsmear.vetting import Vetting
 
 
 class Equalizer:
@@ -38,6 +41,7 @@ class Equalizer:
         self._chain = Chain(given)
         self.settings = self._chain.settings
         self._lock = threading.Lock()
+        self._vetting = Vetting()
 
     def __repr__(self) -> str:
         settings, metrics = self.settings, self.metrics
@@ -78,14 +82,32 @@ class Equalizer:
         >>> block.start, bool((block.decisions[2000:4000] == labels[2000:4000]).all())
         (0, True)
         """
-        settings = self.settings
-        block = as_samples(samples, settings.inputs)
-        labels = NO_LABELS if reference is None else as_labels(reference, settings.constellation, settings.outputs)
+        block, labels, vetting = self._checked(samples, reference)
         labels = labels if pilots is None else with_pilots(labels, pilots)
         with self._alone():
-            if (block.dtype.kind == "c") != bool(settings.complex_samples):
-                return self._process_other_kind(block, labels)
-            return self._chain.process(block, labels)
+            is_usual = (block.dtype.kind == "c") == bool(self.settings.complex_samples)
+            result = self._chain.process(block, labels) if is_usual else self._process_other_kind(block, labels)
+            self._vetting = vetting
+            return result
+
+    def check(self, samples: ArrayLike, reference: ArrayLike | None = None) -> Reference:
+        """Raise what `process` would for these values, and change nothing: for a block that is to be cut into several.
+
+        Returns the reference as labels, with -1 for "unknown".
+
+        >>> Equalizer().check([0.2, -0.9], [1.0, -1.0]).tolist()
+        [1, 0]
+        """
+        return self._checked(samples, reference)[1]
+
+    def _checked(self, samples: ArrayLike, reference: ArrayLike | None) -> tuple[NDArray[Any], Reference, Vetting]:
+        settings = self.settings
+        block = as_samples(samples, settings.inputs)
+        vetting = self._vetting.after_samples(block, settings)
+        if reference is None:
+            return block, NO_LABELS, vetting
+        labels = as_labels(reference, settings.constellation, settings.outputs)
+        return block, labels, vetting.after_reference(np.asarray(reference), settings)
 
     def _process_other_kind(self, block: NDArray[Any], labels: Reference) -> Block:
         """The first samples say whether the stream is complex, unless the settings have."""
@@ -175,10 +197,10 @@ class Equalizer:
             self._chain.set_mode(mode)
 
     @property
-    def taps(self) -> Signal:
+    def taps(self) -> Filter:
         """The linear path's forward taps, as an FIR filter for the samples as given: the newest sample's first.
 
-        For complex samples this is the part that a complex filter can express, without the carrier loop's turn.
+        For complex samples this is the part that a complex filter can express, without the `carrier_phase`.
         Several inputs add an axis, and several outputs another.
 
         >>> Equalizer(taps=5).taps.shape
@@ -187,13 +209,22 @@ class Equalizer:
         return self._chain.coefficients()[0]
 
     @property
-    def feedback_taps(self) -> Signal:
+    def feedback_taps(self) -> Filter:
         """The weights with which past decisions are added to the output, the latest's first.
 
         >>> Equalizer(feedback_taps=2).feedback_taps.shape
         (2,)
         """
         return self._chain.coefficients()[1]
+
+    @property
+    def carrier_phase(self) -> float | NDArray[np.float64]:
+        """The radians by which the carrier loop now turns the samples back, ahead of `taps`: one for each output.
+
+        >>> Equalizer(modulation="qpsk").carrier_phase
+        0.0
+        """
+        return self._chain.carrier_phase()
 
     def to_bytes(self) -> bytes:
         """Everything needed to go on, in a versioned form that is no pickle.
@@ -204,7 +235,7 @@ class Equalizer:
         b'UNSMEAR'
         """
         with self._alone():
-            return saving.pack(self._chain.save())
+            return saving.pack(replace(self._chain.save(), vetting=self._vetting))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets `copy` and `multiprocessing` work."""
@@ -223,4 +254,5 @@ class Equalizer:
         contents = saving.unpack(saved)
         equalizer = cls(contents.settings)
         equalizer._chain.load(contents)
+        equalizer._vetting = contents.vetting
         return equalizer

@@ -9,7 +9,6 @@ from unsmear.constellation import NO_LABEL, PILOT, UNKNOWN, Constellation, Refer
 from unsmear.errors import UnsmearError
 
 _POINT_TOLERANCE = 0.02  # lets points be typed to two decimals, and is far below any gap between them
-_SURELY_SIGNS = 32  # known symbols that would not all be ones if they were labels
 
 
 def _as_columns(values: ArrayLike, name: str, columns: int, setting: str) -> NDArray[Any]:
@@ -45,8 +44,6 @@ def as_labels(reference: ArrayLike, constellation: Constellation, outputs: int =
     if array.item(array.argmax()) >= size or (signed and array.item(array.argmin()) < 0):
         unknown = (array == NO_LABEL) | ((array == UNKNOWN) & (size <= UNKNOWN))
         strays = ~unknown & ((array >= size) | (array < 0))
-        if signed and size == 2 and np.count_nonzero(array == 1) >= _SURELY_SIGNS and array.all():
-            strays |= array == NO_LABEL
         if strays.any():
             raise UnsmearError(
                 f"{_first(array, strays)}, but an integer reference holds {constellation} labels, 0 to {size - 1} "

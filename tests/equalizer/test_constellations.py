@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from radio import with_noise
-from streams import MILD_COMPLEX, whole
+from streams import MILD_COMPLEX, smeared, whole
 from unsmear import CONSTELLATIONS, Constellation, Equalizer
 
 GNU_RADIO_QPSK = [-1 - 1j, 1 - 1j, -1 + 1j, 1 + 1j]
@@ -98,6 +98,27 @@ def test_what_is_no_constellation_is_refused(settings, cause):
         Equalizer(**settings)
 
 
-def test_signs_are_not_taken_for_ones_and_unknowns():
-    with pytest.raises(ValueError, match="as floats"):
-        Equalizer().process(np.ones(100), np.resize([1, -1], 100))
+@pytest.mark.parametrize("size", [1, 7, 40, 400])
+def test_signs_are_not_taken_for_ones_and_unknowns_in_blocks_of_any_size(size):
+    samples, labels = smeared(400, 20)
+    signs, equalizer = 2 * labels.astype(int) - 1, Equalizer()
+    for at in range(0, 400, size):
+        saved = equalizer.to_bytes()
+        equalizer = Equalizer.from_bytes(saved)
+        try:
+            equalizer.process(samples[at : at + size], signs[at : at + size].tolist())
+        except ValueError as error:
+            cause = str(error)
+            break
+    assert "pass signs as floats" in cause
+    assert equalizer.samples_taken < 100
+    assert equalizer.to_bytes() == saved
+
+
+def test_ones_and_unknowns_are_labels_once_the_stream_has_held_a_zero():
+    samples, labels = smeared(3000, 20)
+    equalizer = Equalizer()
+    equalizer.process(samples[:2000], labels[:2000])
+    equalizer.process(samples[2000:], np.where(labels[2000:] == 1, 1, -1))
+    equalizer.flush()
+    assert (equalizer.metrics.bits, equalizer.metrics.bit_errors) == (labels[2000:].sum(), 0)

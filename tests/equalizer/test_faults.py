@@ -5,9 +5,10 @@ import pytest
 
 from radio import with_noise
 from streams import error_rate, smeared, whole
-from unsmear import Equalizer
+from unsmear import Equalizer, equalize
 
 START, STOP, COUNT, HEALED = 6000, 16_000, 34_000, 28_000
+FOUR_A_SYMBOL = {"sample_rate": 4, "symbol_rate": 1}
 TIME = np.arange(STOP - START)
 STRUCTURES = [
     {},
@@ -111,6 +112,35 @@ def test_learns_nothing_from_noise():
 def test_any_level_and_number_type(convert):
     samples, labels = smeared(10_000, 28, "pam4")
     assert error_rate(convert(samples), labels, modulation="pam4") == 0
+
+
+@pytest.mark.parametrize("size", [1, 50, 1000])
+@pytest.mark.parametrize(
+    ("scale", "rates"), [(1e61, {}), (1e-100, {}), (1e19, FOUR_A_SYMBOL), (1e-45, FOUR_A_SYMBOL)], ids=str
+)
+def test_a_scale_beyond_the_limits_is_refused_in_blocks_of_any_size(scale, rates, size):
+    equalizer, samples = Equalizer(**rates), np.append(np.zeros(500), smeared(500, 20)[0] * scale)
+    with pytest.raises(ValueError, match="samples are of a scale near"):
+        [equalizer.process(samples[at : at + size]) for at in range(0, 1000, size)]
+    with pytest.raises(ValueError, match="samples are of a scale near"):
+        equalize(samples, "prbs7", **rates)
+
+
+def test_a_glitch_or_a_dying_tail_is_no_such_scale():
+    samples, labels = smeared(6000, 20)
+    samples = np.concatenate([[1e300] * 10, samples[10:], 0.5 ** np.arange(1000)])
+    equalizer = Equalizer()
+    blocks = [equalizer.process(samples[at : at + 5], labels[at : at + 5]) for at in range(0, 7000, 5)]
+    assert np.array_equal(np.concatenate([block.decisions for block in blocks])[2000:5900], labels[2000:5900])
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e55])
+def test_the_taps_hold_at_any_scale(scale):
+    samples, labels = smeared(3000, 20)
+    usual, scaled = Equalizer(), Equalizer()
+    usual.process(samples, labels)
+    scaled.process(samples.astype(float) * scale, labels)
+    np.testing.assert_allclose(scaled.taps * scale, usual.taps, atol=1e-3)
 
 
 def test_a_deep_slow_fade_costs_no_errors():

@@ -12,7 +12,7 @@ from scipy.stats import norm
 from typer.testing import CliRunner
 
 from programs import ROOT
-from radio import dispersed, polarised, random_labels, waveform, with_noise
+from radio import dispersed, polarised, random_labels, waveform, with_noise, wrong_bits
 from unsmear import Block, Equalizer, EqualizerSettings, UnsmearError, equalize, read
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.frontend.dispersion import DispersionFilter
@@ -130,6 +130,16 @@ def test_a_blind_start_gives_each_stream_once():
     decided = CONSTELLATIONS["qpsk"].points[equalize(polarised(LABELS, "qpsk", 2), outputs=2, **LINK).decisions]
     likeness = abs(decided[:11_900].conj().T @ POINTS[:11_900]) / 11_900
     assert likeness.max(axis=0).min() > 0.99
+
+
+def test_a_blind_start_with_a_reference_gives_the_streams_as_they_were_sent():
+    for turns in range(4):
+        samples = polarised(LABELS, "qpsk", 2, snr_db=9)[:, :: (-1) ** turns] * 1j**turns
+        result = equalize(samples, LABELS, training_symbols=0, **LINK)
+        for output, (offset, own) in enumerate(zip(result.offset, result.outputs, strict=True)):
+            counted = wrong_bits(np.roll(result.decisions[:, output], -offset)[:11_900], LABELS[:11_900, output])
+            assert own.after.bit_errors == pytest.approx(counted, abs=8)
+            assert own.after.ber < 0.01
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`unsmear equalize`."""
 
 import json
+import subprocess
 from importlib import metadata
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import scipy.io.wavfile
 from typer.testing import CliRunner
 
 from radio import random_labels, through_channel, waveform, with_noise
+from servers import UNSMEAR
 from streams import packets
 from unsmear import EqualizerSettings
 from unsmear.constellation import CONSTELLATIONS
@@ -150,6 +152,58 @@ def test_the_taps_written_equalize_the_capture_in_plain_numpy():
     filtered = np.convolve(samples, forward)[printed["settings"]["delay"] :][: len(sent)]
     output = filtered + np.convolve(sent, [0, *feedback])[: len(sent)]
     assert np.mean((output - sent)[50:-50] ** 2) < 0.05
+
+
+@pytest.mark.parametrize("rule", ["nlms", "lms", "rls"])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_complex_taps_fit_the_formula_at_any_phase_and_on_a_mirrored_spectrum(rule, mirrored):
+    labels = random_labels(6000, "qpsk")
+    sent = CONSTELLATIONS["qpsk"].points[labels]
+    sent = sent.conj() if mirrored else sent
+    samples = with_noise(np.convolve(sent, [0.2j, 1, 0.4 - 0.3j])[1:-1] * np.exp(0.7j), 25)
+    np.save("iq.npy", samples)
+    np.save("sent.npy", labels)
+    run(
+        f"--reference sent.npy --modulation qpsk --structure linear --rule {rule} --delay 8 --taps-output t.npz",
+        "iq.npy",
+    )
+    taps = np.load("t.npz")
+    output = np.convolve(samples, taps["taps"])[8:6008] + np.convolve(sent, [0, *taps["feedback_taps"]])[:6000]
+    assert np.mean(abs(output - sent)[50:-50] ** 2) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("file", "options"),
+    [
+        ("pair.sigmf-meta", "--output capture.bin"),
+        ("pair.sigmf-meta", "--output soft.bin"),
+        ("pair.sigmf-meta", "--output hard.bin"),
+        ("usual.sigmf-meta", "--output samples.bin"),
+        ("usual.sigmf-data", "--taps-output about.csv"),
+        ("usual.sigmf-meta", "--reference pair.sigmf-meta --output capture.bin"),
+        ("usual.sigmf-meta pair.sigmf-meta capture.npy", "--output {}.bin"),
+    ],
+)
+def test_no_output_replaces_a_file_that_is_read(file, options):
+    about = {"core:datatype": "ri8", "core:version": "1.2.0"}
+    Path("pair.sigmf-meta").write_text(json.dumps({"global": about | {"core:dataset": "capture.bin"}}))
+    Path("usual.sigmf-meta").write_text(json.dumps({"global": about}))
+    Path("usual.sigmf-data").write_bytes(Path("capture.bin").read_bytes())
+    Path("hard.bin").hardlink_to("capture.bin")
+    links = {"soft.bin": "capture.bin", "samples.bin": "usual.sigmf-data", "about.csv": "usual.sigmf-meta"}
+    for link, target in links.items():
+        Path(link).symlink_to(target)
+    before = folder()
+    assert "is an input, and will not be overwritten" in run(options, file).stderr
+    assert folder() == before
+
+
+def test_no_output_replaces_the_file_behind_standard_input():
+    before = folder()
+    with Path("capture.bin").open("rb") as capture:
+        words = [UNSMEAR, "equalize", "-", "--datatype", "ri8", "--output", "capture.bin"]
+        assert "capture.bin is an input" in subprocess.run(words, stdin=capture, capture_output=True, text=True).stderr
+    assert folder() == before
 
 
 def test_several_files_of_which_one_is_bad():

@@ -80,6 +80,19 @@ def test_noise_does_not_pass_for_another_convention(modulation, length):
     )
 
 
+def test_pilots_on_a_coded_link_do_not_pass_for_another_convention():
+    place, mistaken = np.arange(20_000), 0
+    for seed in range(40):
+        rng, labels = np.random.default_rng(seed), random_labels(len(place), "16qam", seed)
+        channel = np.append(1, 0.25 * rng.standard_normal(4).view(complex))
+        clean = np.convolve(CONSTELLATIONS["16qam"].points[labels], channel / np.linalg.norm(channel))[: len(place)]
+        phase = rng.uniform(-6e-3, 6e-3) * place + np.cumsum(0.01 * rng.standard_normal(len(place)))
+        known = np.where((place < 256) | (place % 32 == 0), labels.astype(int), -1)
+        pattern, found = find(with_noise(clean * np.exp(1j * phase), 11.5, seed=seed), known, "16qam")
+        mistaken += bool(pattern.convention or found.mirrored)
+    assert mistaken == 0
+
+
 def test_rails_that_are_a_symbol_apart_are_no_misfit():
     labels = random_labels(3000, "16qam")
     points = CONSTELLATIONS["16qam"].points[labels]
@@ -121,6 +134,17 @@ def test_a_precoded_prbs_is_decoded_for_as_long_as_it_runs(name, lags):
     assert "precoding" in result.notes[0]
     assert result.after.bit_errors == 0
     assert result.after.bits > 43_000
+
+
+def test_prbs13q_as_levels_counts_the_errors_that_its_name_does():
+    labels = Pattern.of_prbs("prbs13q", PAM4).labels
+    samples, settings = (
+        smeared(PAM4.points[np.resize(labels, 40_000)], 16),
+        {"modulation": "pam4", "structure": "linear"},
+    )
+    named, as_levels = (equalize(samples, reference, **settings) for reference in ("prbs13q", GRAY[labels]))
+    assert as_levels.after == named.after
+    assert named.after.bit_errors > 100
 
 
 def test_errors_and_llrs_are_those_of_the_references_bits():

@@ -176,6 +176,36 @@ def test_text_columns(tmp_path):
     assert np.array_equal(samples_in(path, column="CH1,CH2"), IQ)
 
 
+@pytest.mark.parametrize(
+    ("heading", "row"),
+    [
+        ("I,Q", "{v},"),
+        ("I,Q", "{v}"),
+        ("re im", "{v}"),
+        ("t;rx_I;rx_Q", "{t:.3e};;{v}"),
+        ("I,Q", "{v},nan"),
+        ("I,Q", '{v},""'),
+    ],
+)
+def test_half_of_a_complex_signal_is_not_taken_for_a_real_one(tmp_path, heading, row):
+    (path := tmp_path / "a.csv").write_text(f"Bench 3\n{heading}\n{rows(row)}")
+    with pytest.raises(UnsmearError, match=r"is empty\. For a real signal: pass column") as asked:
+        read(path)
+    assert np.array_equal(samples_in(path, column=asked.value.choices[0]), VOLTS)
+
+
+def test_nor_is_one_variable_whose_partner_is_empty(tmp_path):
+    scipy.io.savemat(tmp_path / "a.mat", {"I": VOLTS, "Q": []})
+    with pytest.raises(UnsmearError, match="Q is empty"):
+        read(tmp_path / "a.mat")
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e50])
+def test_i_and_q_keep_any_scale(tmp_path, scale):
+    np.savetxt(tmp_path / "a.csv", interleaved(float) * scale, delimiter=",", header="I,Q")
+    assert np.array_equal(samples_in(tmp_path / "a.csv"), IQ * scale)
+
+
 def test_a_string_of_bits(tmp_path):
     (tmp_path / "a.txt").write_text("0011" * 16 + "\n" + "01\n")
     assert samples_in(tmp_path / "a.txt").tolist() == [0, 0, 1, 1] * 16 + [0, 1]

@@ -1,9 +1,11 @@
-"""Recordings from which samples were dropped, or in which the reference gives way to something else."""
+"""Recordings from which samples were dropped, whose phase turns, or in which the reference gives way."""
+
+import re
 
 import numpy as np
 import pytest
 
-from radio import random_labels, through_channel, waveform, with_noise
+from radio import random_labels, through_channel, waveform, with_noise, wrong_bits
 from unsmear import UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS
 
@@ -27,6 +29,38 @@ def test_a_loop_is_scored_through_its_slips_and_not_beyond_its_end():
     assert result.slips == pytest.approx((11_000, 22_002), abs=16)
     assert 17_400 < result.after.bits <= 18_002
     assert result.after.bit_errors <= 6
+
+
+@pytest.mark.parametrize(("modulation", "turn"), [("bpsk", -1), ("pam4", -1), ("qpsk", 1j), ("16qam", -1j)])
+def test_a_turn_with_no_shift_counts_and_a_note_gives_the_ber_without_it(modulation, turn):
+    labels = random_labels(20_000, modulation)
+    samples = through_channel(labels, modulation, [1, 0.2], 25) * np.where(np.arange(20_000) < 14_000, 1, turn)
+    result = equalize(samples, labels, modulation=modulation, structure="linear")
+    bits = CONSTELLATIONS[modulation].to_bits(labels[2000:])
+    assert result.after.bit_errors == wrong_bits(result.decisions[2000:], labels[2000:]) > 5900
+    gmi = np.sum(1 - np.logaddexp(0, (2.0 * bits - 1) * result.llrs[2000:]) / np.log(2)) / len(bits)
+    assert result.metrics.gmi == pytest.approx(gmi, rel=0.01)
+    assert (result.slips, result.metrics.phase_ambiguous) == ((), True)
+    assert float(re.search(r"Without such turns the BER would be (\S+)", result.notes[0])[1]) < 1e-3
+
+
+def test_a_turn_that_comes_with_lost_symbols_is_taken_out_of_the_output():
+    labels = random_labels(20_000, "qpsk")
+    samples = through_channel(labels, "qpsk", [1, 0.2])
+    result = equalize(np.append(samples[:12_000], 1j * samples[12_050:]), labels, modulation="qpsk", structure="linear")
+    assert result.slips == (pytest.approx(12_000, abs=16),)
+    assert max(result.after.bit_errors, wrong_bits(result.decisions, np.delete(labels, range(12_000, 12_050)))) <= 8
+    assert np.array_equal(CONSTELLATIONS["qpsk"].nearest(result.soft[13_000:]), labels[13_050:])
+
+
+@pytest.mark.parametrize("start", [{"training_symbols": 0}, {"training_symbols": 0, "initial_taps": [1]}])
+@pytest.mark.parametrize("modulation", ["qpsk", "16qam"])
+def test_a_start_with_no_known_symbols_comes_out_as_the_reference_lies(modulation, start):
+    for turns in range(4):
+        labels = random_labels(20_000, modulation, seed=turns)
+        samples = through_channel(labels, modulation, [1, 0.1], 22) * 1j**turns
+        result = equalize(samples, labels, modulation=modulation, structure="linear", **start)
+        assert result.after.bit_errors == wrong_bits(result.decisions, labels) < 50
 
 
 def test_a_slip_changes_no_decision():

@@ -92,6 +92,13 @@ def test_slices_give_and_refuse_what_the_whole_block_would(before, known):
     assert outcome(cut, lambda: in_slices(cut, *part, 7)) == outcome(whole, lambda: whole.process(*part))
 
 
+@pytest.mark.parametrize(("scale", "unknown"), [(1e61, 0), (1, -1)], ids=["scale", "signs"])
+def test_what_shows_only_after_some_slices_refuses_the_whole_block(scale, unknown):
+    labels = random_labels(300).astype(int)
+    part, cut = (np.repeat(2.0 * labels - 1, 2) * scale, np.where(labels, 1, unknown)), Equalizer(**SPACED)
+    assert outcome(cut, lambda: in_slices(cut, *part, 7)) == (None, Equalizer(**SPACED).to_bytes())
+
+
 @pytest.mark.parametrize(
     ("ahead", "known", "is_refused"),
     [(3000, 0, False), (3000, 40_000, False), (16_000, 38_000, False), (16_000, 46_000, True), (0, 9, True)],

@@ -88,6 +88,15 @@ BAD_MESSAGES = [
 ]
 
 
+def test_signs_as_json_sends_them_are_refused_in_small_blocks(server, client):
+    samples, labels = signal(160)
+    with server.socket(f"/v1/sessions/{client.create().id}/stream") as stream:
+        for part, signs in chunks(samples, 2 * labels.astype(int) - 1, 16):
+            stream.send(json.dumps({"samples": part.tolist(), "reference": signs.tolist()}))
+            answer = json.loads(stream.recv(30))
+    assert "pass signs as floats, or as the labels 0 and 1" in answer["message"]
+
+
 def test_a_bad_message_changes_nothing_and_the_socket_goes_on(server, client):
     samples, labels = signal(100)
     session = client.create()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.constellation import Constellation, Signal
+from unsmear.constellation import Constellation, Filter
 from unsmear.detectors.posteriors import Posteriors
 from unsmear.engine.carrier import FREQUENCY
 from unsmear.engine.level import GAINS
@@ -94,7 +94,7 @@ def _error_curve(constellation: Constellation) -> tuple[int, float, float]:
     return constellation.bits, constellation.neighbours, constellation.half_gap * math.sqrt(constellation.rails / 2)
 
 
-def coefficients(shape: Geometry, engine: Engine) -> tuple[Signal, Signal]:
+def coefficients(shape: Geometry, engine: Engine) -> tuple[Filter, Filter]:
     """The DFE in force, as filters for the samples as given and for past decisions, newest first."""
     structure, gains = engine.structure, engine.intake.level.settings.values[GAINS:][: shape.channels : shape.parts]
     if engine.tracker.active:
@@ -106,12 +106,10 @@ def coefficients(shape: Geometry, engine: Engine) -> tuple[Signal, Signal]:
             dfe = engine.detector.dfe
             rows, fed_back = dfe[: rows.size].reshape(rows.shape), dfe[rows.size :].reshape(fed_back.shape)
         forward, feedback = _complex_part(rows.reshape(shape.rails, -1, shape.parts)), _complex_part(fed_back)
-    with np.errstate(over="ignore"):
-        forward = (forward.reshape(-1, shape.slots) * gains)[:, slice(shape.inputs) if shape.inputs > 1 else 0]
-        return (
-            forward.astype(np.complex64) if shape.is_complex else forward.real.astype(np.float32),
-            feedback.astype(np.complex64) if shape.rails == 2 else feedback.real.astype(np.float32),
-        )
+    forward = (forward.reshape(-1, shape.slots) * gains)[:, slice(shape.inputs) if shape.inputs > 1 else 0]
+    return (forward if shape.is_complex else forward.real).copy(), (
+        feedback if shape.rails == 2 else feedback.real
+    ).copy()
 
 
 def _complex_part(rows: NDArray[Any]) -> NDArray[np.complex128]:

@@ -20,6 +20,7 @@ from unsmear.files.table import (
     Table,
     as_rails,
     as_rows,
+    check_both_rails,
     is_axis,
 )
 
@@ -101,6 +102,7 @@ def _sensible(numeric: Variables, signals: list[str]) -> list[str]:
     if not signals:
         raise UnsmearError("it holds no array of samples")
     if len(signals) == 1:
+        check_both_rails(list(numeric), signals, "variable", signals)
         return signals
     if (rails := as_rails(signals)) and _can_be_rails(numeric, rails):
         return list(rails)

@@ -70,6 +70,17 @@ def column_names(above: Sequence[str], row: str, dialect: Dialect, columns: tupl
     return [f"{place} {unit}".strip() for place, unit in enumerate(units)] if any(units) else []
 
 
+def headings(above: Sequence[str]) -> list[str]:
+    """Every name in the header. Rows that lack a column may lack its delimiter too, so theirs is no guide."""
+    for line in reversed([line.lstrip("# ") for line in above if re.search(r"\w", line)][-2:]):
+        cells = [
+            cell.strip().strip('"') for cell in re.split(r"[,;|\t]" if re.search(r"[,;|\t]", line) else " +", line)
+        ]
+        if not all(map(_UNITS.fullmatch, filter(None, cells))):
+            return cells
+    return []
+
+
 def names_another_unit(above: Sequence[str]) -> bool:
     """Whether the lines speak of a unit of time other than the second, so that bare times may be in that."""
     return any(map(_OTHER_TIME_UNITS.search, above))

@@ -70,7 +70,7 @@ class Datatype:
         if self.rails == 1:
             return numbers
         middle = np.iinfo(self.number).max / 2 if self.number.kind == "u" else 0
-        return as_complex(numbers.reshape(-1, 2)) - np.complex64(middle + 1j * middle)
+        return np.asarray(as_complex(numbers.reshape(-1, 2)) - np.complex64(middle + 1j * middle))
 
     def check(self, samples: NDArray[Any]) -> None:
         """Refuse samples that are plainly other bytes taken for floats."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,8 @@ class Table:
     """Whether the format says that two columns are I and Q."""
     channels: bool = False
     """Whether it says that each column is a signal of its own."""
+    headings: Sequence[str] = ()
+    """The names of all columns, also of those that hold no numbers."""
 
     def pick(self, column: str | int | None, inputs: int | None = 1) -> Capture:
         """One column for each input, or two as I and Q: those with these names or indices, or else the signals.
@@ -109,9 +112,15 @@ class Table:
     def _single(self, head: NDArray[Any], signals: list[int]) -> list[int]:
         if self.rails:
             return signals
-        names, signals = self._names(head), self._varying(head, signals)
+        filled = [index for index in range(head.shape[1]) if not np.isnan(head[:, index]).all()]
+        names, signals = (
+            self._names(head),
+            self._varying(head, [index for index in signals if index in filled] or signals),
+        )
         choices = [names[index] for index in signals]
         if len(signals) == 1:
+            if np.isrealobj(head):
+                check_both_rails(self.headings or names, [names[index] for index in filled], "column", choices)
             return signals
         if rails := as_rails(choices):
             return [names.index(name) for name in rails]
@@ -132,6 +141,16 @@ def as_rails(names: Sequence[str]) -> list[str] | None:
     words = [re.split(r"[\W_]+", name.lower()) for name in names]
     difference = next((pair for pair in zip(*words, strict=False) if pair[0] != pair[1]), ())
     return list(names) if difference in _RAIL_NAMES else list(names[::-1]) if difference[::-1] in _RAIL_NAMES else None
+
+
+def check_both_rails(names: Sequence[str], filled: Sequence[str], option: str, choices: Sequence[str]) -> None:
+    """Half of a complex signal must not pass for a real one."""
+    for pair in combinations(names, 2):
+        if as_rails(pair) and (empty := [name for name in pair if name not in filled]):
+            cause = f"{empty[0]} is empty" if len(empty) == 1 else "one of them is empty"
+            raise ChoiceNeededError(
+                f"it names {pair[0]} and {pair[1]}, but {cause}. For a real signal", option, choices
+            )
 
 
 def is_axis(values: NDArray[Any]) -> bool:
@@ -161,9 +180,10 @@ def _join(rows: NDArray[Any], columns: list[int]) -> NDArray[Any]:
     return as_complex(rows[:, columns])
 
 
-def as_complex(pairs: NDArray[Any]) -> NDArray[np.complex64]:
-    """Complex numbers from a last axis of I and Q."""
-    return np.ascontiguousarray(pairs, np.float32).view(np.complex64)[..., 0]
+def as_complex(pairs: NDArray[Any]) -> NDArray[Any]:
+    """Complex numbers from a last axis of I and Q. Only doubles need more than single precision's range."""
+    rail, both = (np.float64, np.complex128) if pairs.itemsize == 8 else (np.float32, np.complex64)
+    return np.ascontiguousarray(pairs, rail).view(both)[..., 0]
 
 
 def as_rows(array: NDArray[Any]) -> NDArray[Any]:

@@ -54,7 +54,7 @@ def read_text(path: Path) -> Table:
         return Table(vectors, sample_rate=rate_of_columns(vectors, plain_is_seconds=columns[0] == 0 == first))
     names = header.column_names(above, head[first], dialect, columns)
     timed = rate_of_columns(rows[:ROWS_INSPECTED], names, plain_is_seconds=not header.names_another_unit(above))
-    return Table(rows, names, timed or header.rate(above, dialect))
+    return Table(rows, names, timed or header.rate(above, dialect), headings=header.headings(above))
 
 
 def _read_bit_string(text: str) -> Table:

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.constellation import Constellation, Signal
+from unsmear.constellation import Constellation, Filter
 from unsmear.errors import UnsmearError
 from unsmear.results import Block
 
@@ -86,7 +86,7 @@ class Writer:
         return np.asarray(getattr(block, self._content))
 
 
-def write_taps(file: BinaryIO, suffix: str, taps: Signal, feedback_taps: Signal) -> None:
+def write_taps(file: BinaryIO, suffix: str, taps: Filter, feedback_taps: Filter) -> None:
     """Both filters. A row's delay is in samples for the forward filter, and in symbols for the feedback."""
     if suffix.lower() == ".npz":
         np.savez(file, taps=taps, feedback_taps=feedback_taps)

@@ -100,6 +100,12 @@ def align(
     return None
 
 
+def matched_in(stretch: range, samples: Sliceable, per_symbol: int, pattern: Pattern, place: Alignment) -> Match:
+    """How well the pattern, if it lies at `place`, explains the samples of its known symbols in a stretch."""
+    trial = _Trial(columns(samples)[place.column], per_symbol, pattern, place.offset, place.phase, place.mirrored)
+    return trial.match(stretch)
+
+
 def twins(pattern: Pattern, other: Pattern, place: Alignment) -> list[int]:
     """The offsets at which a pattern would tell the same stream as another, which was found at `place`."""
     stretch = place.present[:_TWIN_SYMBOLS]
@@ -120,11 +126,10 @@ def through_fades(samples: Sliceable, per_symbol: int, pattern: Pattern, found: 
 
     def arrives(stretch: range) -> bool:
         place, reach = found.offset * per_symbol + found.phase, _CURSOR_REACH * per_symbol
-        lags, rows = range(place - reach, place + reach), slice(stretch.start, stretch.stop)
+        lags = range(place - reach, place + reach)
         paths = [(column, divmod(lag, per_symbol)) for column in columns(samples) for lag in lags]
         trials = (_Trial(column, per_symbol, pattern, *lag, found.mirrored) for column, lag in paths)
-        matches = (match(trial.samples[rows], trial.symbols[rows]) for trial in trials)
-        return any(matched.evidence > MARGIN + np.log(len(paths)) for matched in matches)
+        return any(trial.match(stretch).evidence > MARGIN + np.log(len(paths)) for trial in trials)
 
     start = whole.start if arrives(whole[:COHERENT_SYMBOLS]) else found.present.start
     stop = whole.stop if arrives(whole[-COHERENT_SYMBOLS:]) else found.present.stop
@@ -188,11 +193,14 @@ class _Trial:
         self.pattern, self.offset, self.phase, self.mirrored = pattern, offset, phase, mirrored
         self._received, self._per_symbol = samples, per_symbol
 
+    def match(self, stretch: range) -> Match:
+        return match(self.samples[stretch.start : stretch.stop], self.symbols[stretch.start : stretch.stop])
+
     def first_match(self, shared: range, threshold: float) -> tuple[range, Match] | None:
         """The first stretch in which the pattern is detected, or the one after if that holds more of it."""
         starts = shared[::COHERENT_SYMBOLS]
         stretches = [range(start, min(start + COHERENT_SYMBOLS, shared.stop)) for start in starts]
-        matches = ((s, match(self.samples[s.start : s.stop], self.symbols[s.start : s.stop])) for s in stretches)
+        matches = ((stretch, self.match(stretch)) for stretch in stretches)
         first = next((item for item in matches if item[1].evidence > threshold), None)
         return first and max(first, next(matches, first), key=lambda item: item[1].evidence)
 
@@ -210,8 +218,7 @@ class _Trial:
             return self, (stretch, matched)
         offset, phase = divmod(self.offset * step + self.phase + int(np.argmax(strengths)) - reach, step)
         moved = _Trial(self._received, step, self.pattern, offset, phase, self.mirrored)
-        rows = slice(stretch.start, stretch.stop)
-        return moved, (stretch, match(moved.samples[rows], moved.symbols[rows]))
+        return moved, (stretch, moved.match(stretch))
 
     def extend(self, stretch: range, matched: Match) -> Alignment:
         """Follow the pattern in both directions from a stretch in which it is detected."""

@@ -19,7 +19,9 @@ from unsmear.recording.matching import match
 from unsmear.recording.training import Training
 from unsmear.settings import EqualizerSettings
 
-_PIECE = 1 << 16  # symbols tried at once
+BLIND_TRIED = 1 << 16
+"""Symbols that a blind equalizer is tried on at once: its eye opens within them, if at all."""
+
 _STEP = 250  # symbols between looks at the equalizer
 _TRAINING_STEPS = 8  # steps whose decisions train: as many symbols as train by default
 _LEAST_TRIED = 40_000  # symbols: a shorter piece is played again, so that the equalizer has time to converge
@@ -29,7 +31,6 @@ _UNLOCKED_EVM = 1e6  # stands for a step without lock, and lifts any mean that h
 _LOCKED_EVM = 10
 _LEAST_GAIN = 0.3  # chance gives 0.2 over a step, and a channel of ten equal paths gives this
 _AS_CLEAN = 1.05  # the earliest stretch whose EVM is within this of the best is taken
-_SHIFT_REACH = 3  # symbols by which a reference may put the strongest sample elsewhere
 _CURSOR_REACH = 16  # symbols by which a blind filter's delay may have wandered
 
 
@@ -39,7 +40,7 @@ def blind_training(
     """The cleanest locked stretch of the first piece in which the eye opens, or null if it never does."""
     per_symbol = settings.samples_per_symbol
     equalizer = Equalizer(auxiliary(settings), training_symbols=0)
-    for start, stop in spans(0, len(samples) // per_symbol, _PIECE):
+    for start, stop in spans(0, len(samples) // per_symbol, BLIND_TRIED):
         piece = samples[start * per_symbol : stop * per_symbol]
         best, training = np.inf, None
         for _ in range(min(_LEAST_TRIED // (stop - start) + 1, _MOST_REPLAYS)):
@@ -60,7 +61,7 @@ def blind_training(
                 labels = decisions[first : first + steps * _STEP]
                 training = Training(start + first, labels, len(labels))
         # Ever more seldom, since noise costs as much. A block filter would find only one of several streams.
-        if not training and settings.outputs == 1 and (start // _PIECE).bit_count() <= 1:
+        if not training and settings.outputs == 1 and (start // BLIND_TRIED).bit_count() <= 1:
             opened = blind_decisions(samples, per_symbol, range(start, stop), settings.constellation)
             if opened is not None:
                 training = Training(
@@ -90,22 +91,9 @@ def _strongest_gain(samples: NDArray[Any], per_symbol: int, start: int, points: 
 def symmetries(labels: Labels | Reference, constellation: Constellation) -> Iterator[Reference]:
     """The labels under each rotation and reflection that a blind equalizer cannot tell from the truth."""
     table = constellation.points
-    order = constellation.symmetry
     for mirrored in (table, table.conj()) if constellation.is_complex else (table,):
-        for turn in range(order):
-            yield with_unknown(constellation.nearest(mirrored * np.exp(2j * np.pi * turn / order)))[labels]
-
-
-def resolve_ambiguity(training: Training, sent: Sliceable, constellation: Constellation) -> Training:
-    """The training sequence, reordered, shifted and turned to agree best with what was sent."""
-    starts = sorted(_starts(training, len(sent), _SHIFT_REACH), key=lambda start: abs(start - training.start))
-    poses = [labels for output in training.outputs for labels in symmetries(output.labels, constellation)]
-    options = [Training(start, labels, training.distinct) for start in starts for labels in poses]
-
-    def best(stream: Sliceable) -> Training:
-        return max(options, key=lambda it: int(np.sum((it.labels == stream[it.start : it.stop]) & (it.labels >= 0))))
-
-    return Training.join([best(stream) for stream in columns(sent)])
+        for steps in range(constellation.symmetry):
+            yield with_unknown(constellation.nearest(mirrored * constellation.turn(steps)))[labels]
 
 
 def _at_main_cursor(training: Training, samples: Sliceable, per_symbol: int, constellation: Constellation) -> Training:

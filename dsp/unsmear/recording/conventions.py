@@ -73,17 +73,20 @@ class Convention:
 class Decoder:
     """Turns consecutive blocks into the sender's labels, with the LLRs of the sender's bits."""
 
-    def __init__(self, convention: Convention, constellation: Constellation) -> None:
+    def __init__(self, convention: Convention | None, constellation: Constellation) -> None:
         self._convention, self._constellation = convention, constellation
         self._previous, self._previous_costs = 0, np.zeros((1, len(constellation)), np.float32)
 
     def __call__(self, block: Block) -> Block:
-        decisions = self._convention.decode(block.decisions, self._previous).astype(np.uint8)
+        if not (convention := self._convention):
+            return block
+        decisions = convention.decode(block.decisions, self._previous).astype(np.uint8)
         self._previous = int(np.append(self._previous, block.decisions[-1:])[-1])
-        return replace(block, decisions=decisions, llrs=None if block.llrs is None else self._llrs(block.llrs))
+        llrs = None if block.llrs is None else self._llrs(block.llrs, convention)
+        return replace(block, decisions=decisions, llrs=llrs)
 
-    def _llrs(self, llrs: NDArray[np.float32]) -> NDArray[np.float32]:
-        convention, size = self._convention, len(self._constellation)
+    def _llrs(self, llrs: NDArray[np.float32], convention: Convention) -> NDArray[np.float32]:
+        size = len(self._constellation)
         costs = label_costs(llrs, self._constellation)[:, convention.order]
         if convention.feedback:
             both = np.vstack([self._previous_costs, costs])
@@ -91,6 +94,17 @@ class Decoder:
             paths = (both[:-1, [last]] + np.roll(costs, -convention.feedback * last, axis=1) for last in range(size))
             costs = np.min(list(paths), axis=0)
         return bit_llrs(costs[:, convention.numbers], self._constellation)
+
+
+def turned(block: Block, constellation: Constellation, steps: int) -> Block:
+    """The block of a receiver whose output is turned anticlockwise by so many steps of the constellation's symmetry."""
+    if not steps % constellation.symmetry:
+        return block
+    turn = constellation.turn(steps)
+    table, llrs = constellation.nearest(constellation.points * turn), block.llrs
+    if llrs is not None:
+        llrs = bit_llrs(label_costs(llrs, constellation)[:, np.argsort(table)], constellation)
+    return Block(block.start, table[block.decisions], (block.soft * turn).astype(block.soft.dtype), llrs=llrs)
 
 
 def label_costs(llrs: NDArray[np.float32], constellation: Constellation) -> NDArray[np.float32]:

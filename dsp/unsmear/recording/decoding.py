@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.constellation import Reference, Signal
+from unsmear.constellation import Filter, Reference
 from unsmear.equalizer import Equalizer
 from unsmear.files.samples import CHUNK, Sliceable, Spool, backwards, side_by_side, spans
 from unsmear.recording.bursts import BurstLog
@@ -63,8 +63,8 @@ class Pass:
     """For each symbol its label, if every known one is to train."""
     history: list[Metrics] = field(default_factory=list)
     """The metrics along the way, closely spaced at first."""
-    trained_taps: tuple[Signal, Signal] | None = None
-    """Forward and feedback."""
+    trained_taps: tuple[Filter, Filter] | None = None
+    """`taps` at the end of training."""
     sequel: Iterable[NDArray[Any]] = ()
     """The samples of a stream that come after `samples`."""
     log: BurstLog | None = None
@@ -106,6 +106,13 @@ class Pass:
         stretches = map(range, [first, *ends], ends)
         return [(stretch, metrics) for stretch, metrics in zip(stretches, self.history, strict=True) if stretch]
 
+    def taps(self) -> tuple[Filter, Filter]:
+        """Forward and feedback, as they stand. The forward ones also make the carrier loop's present turn."""
+        forward = self.equalizer.taps
+        if np.iscomplexobj(forward):
+            forward *= np.exp(-1j * self.equalizer.carrier_phase)
+        return forward, self.equalizer.feedback_taps
+
     def _run(self) -> Iterator[Block]:
         training, step = self.training, self.equalizer.settings.samples_per_symbol
         symbols, start = self.symbols, training.start
@@ -124,7 +131,7 @@ class Pass:
             if not self.history or stop - training.start > _SNAPSHOT_SPACING * self.history[-1].symbols:
                 self.history.append(self.equalizer.metrics)
             if stop == training.stop:
-                self.trained_taps = self.equalizer.taps, self.equalizer.feedback_taps
+                self.trained_taps = self.taps()
             start = stop
         for samples in self.sequel:
             taken = self.equalizer.samples_taken

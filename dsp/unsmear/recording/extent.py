@@ -21,10 +21,8 @@ class EndFinder:
 
     def __init__(self, samples: Sliceable, symbols: Sliceable, gain: float, pattern: Pattern) -> None:
         self.samples, self.symbols, self.gain, self.pattern = samples, symbols, gain, pattern
-        known = np.count_nonzero(pattern.symbols(0, COHERENT_SYMBOLS)) / COHERENT_SYMBOLS
-        self.size = int(
-            np.clip(_PROBE_EVIDENCE / (gain**2 * max(known, _FEWEST_KNOWN)), _SHORTEST_PROBE, 2 * COHERENT_SYMBOLS)
-        )
+        evidence_a_symbol = gain**2 * max(pattern.known_share, _FEWEST_KNOWN)
+        self.size = int(np.clip(_PROBE_EVIDENCE / evidence_a_symbol, _SHORTEST_PROBE, 2 * COHERENT_SYMBOLS))
 
     def end(self, matched_at: int, copy_end: int) -> int:
         """The end of the last stretch after `matched_at` that holds the pattern."""

@@ -1,11 +1,12 @@
 """What a user should know about how a recording was read."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from unsmear.recording.bursts import SEARCHED, with_preamble
 from unsmear.recording.preparation import Prepared
 from unsmear.recording.rate_check import CLOCK_RANGE
-from unsmear.recording.slips import Slip
+from unsmear.recording.slips import Follower, Slip
 from unsmear.recording.training import Sent
 
 _SLIPS_NAMED = 3
@@ -13,7 +14,7 @@ _FEW_BINARY = 48  # symbols: three for each of the usual 16 taps
 _FEW_MULTILEVEL = 384  # six for each window of three PAM-4 symbols, from which a trellis learns distortion
 
 
-def observations(job: Prepared, slips: Sequence[Sequence[Slip]], plain_symbols: int, goes_on: bool) -> Iterator[str]:
+def observations(job: Prepared, followers: Sequence[Follower], plain_symbols: int, goes_on: bool) -> Iterator[str]:
     """A sentence or two for each thing that was not as usual. With `goes_on`, the job is the head of a stream."""
     if job.front_end and job.front_end.ratio > 1 and job.clock_offset is None:
         yield f"No clock was seen within {1e6 * CLOCK_RANGE:,.0f} ppm of the symbol rate, so that was used as given."
@@ -26,7 +27,7 @@ def observations(job: Prepared, slips: Sequence[Sequence[Slip]], plain_symbols: 
     if count := len(job.mended_at):
         where = f"{count:,} place{'s' * (count > 1)}, first at symbol {job.mended_at[0]:,}"
         yield f"Samples had been dropped or added in {where}. The later ones were moved back into step."
-    each = [list(_of_the_reference(sent, own)) for sent, own in zip(job.sent, slips, strict=True)]
+    each = [list(_of_the_reference(sent, own)) for sent, own in zip_longest(job.sent, followers)]
     for output, notes in enumerate(each):
         for note in notes:
             if not all(note in others for others in each):
@@ -41,7 +42,7 @@ def observations(job: Prepared, slips: Sequence[Sequence[Slip]], plain_symbols: 
         yield f"{plain_symbols:,} decisions are a plain slicer's, where the equalizer did not help."
 
 
-def _of_the_reference(sent: Sent, slips: Sequence[Slip]) -> Iterator[str]:
+def _of_the_reference(sent: Sent, follower: Follower | None) -> Iterator[str]:
     found, convention, constellation = sent.found, sent.pattern.convention, sent.pattern.constellation
     if convention:
         yield f"The reference was sent in {convention.name}. Decisions, LLRs and errors are in its bits."
@@ -57,12 +58,22 @@ def _of_the_reference(sent: Sent, slips: Sequence[Slip]) -> Iterator[str]:
         )
     if sent.cut_off:
         yield f"{len(sent.cut_off[0]):,} symbols at each end are not scored: dispersion spreads them beyond it."
+    changes = follower.slips if follower else []
+    slips, turns = [slip for slip in changes if slip.shift], [slip for slip in changes if not slip.shift]
+    if turns and follower and (upright := follower.scores[-1].rate()):
+        yield (
+            f"The receiver's phase slipped: {_listed(turns)}. The decisions stay turned, and are counted so. "
+            f"Without such turns the BER would be {upright.ber:.3g} ({upright.bit_errors:,} in {upright.bits:,} bits)."
+        )
     if slips:
-        named = "; ".join(map(_described, slips[:_SLIPS_NAMED])) + "; and so on" * (len(slips) > _SLIPS_NAMED)
-        yield f"The reference was aligned again after {len(slips):,} slip{'s' * (len(slips) > 1)}: {named}."
+        yield f"The reference was aligned again after {len(slips):,} slip{'s' * (len(slips) > 1)}: {_listed(slips)}."
     elif (undetected := len(found.known) - len(found.present)) > sum(map(len, sent.cut_off)):
         effect = "so their decisions are unsafe" if sent.has_pilots else "and are scored all the same"
         yield f"{undetected:,} symbols of the reference cannot be detected, {effect}."
+
+
+def _listed(slips: Sequence[Slip]) -> str:
+    return "; ".join(map(_described, slips[:_SLIPS_NAMED])) + "; and so on" * (len(slips) > _SLIPS_NAMED)
 
 
 def _described(slip: Slip) -> str:

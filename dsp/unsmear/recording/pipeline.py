@@ -1,13 +1,13 @@
 """`equalize`: a whole recording in one call."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unsmear.constellation import NO_LABEL, Labels, Reference, Signal
+from unsmear.constellation import NO_LABEL, Filter, Labels, Reference, Signal
 from unsmear.files.samples import Lazy, Sliceable, backwards, columns, spans, together
 from unsmear.keywords import EqualizerKeywords, shows_settings
 from unsmear.recording.bursts import Burst
@@ -20,8 +20,8 @@ from unsmear.recording.preparation import Prepared, Progress, as_recording, prep
 from unsmear.recording.references import ReferenceKind
 from unsmear.recording.scoring import ErrorRate, Score
 from unsmear.recording.search import checked_reference
-from unsmear.recording.slips import Follower, places
-from unsmear.recording.training import UNTRAINED, Training
+from unsmear.recording.slips import Follower, followed, places
+from unsmear.recording.training import UNTRAINED, Sent, Training
 from unsmear.results import Block, Metrics
 from unsmear.settings import EqualizerSettings
 from unsmear.structures import BLIND_RULES
@@ -34,6 +34,8 @@ _OF_RAW_SAMPLES = {
     "samples_per_symbol",
     "complex_samples",
     "dispersion",
+    "initial_taps",
+    "initial_feedback_taps",
 }
 
 
@@ -91,9 +93,12 @@ class Summary:
     """The share of the recording during which the equalizer was locked."""
     clock_offset: float | None
     """How much faster the sender's clock ran than the rates say, in ppm."""
-    taps: Signal = field(repr=False)
-    """`Equalizer.taps` at the end of training."""
-    feedback_taps: Signal = field(repr=False)
+    taps: Filter = field(repr=False)
+    """`Equalizer.taps` with its `carrier_phase`, at the end of training.
+
+    On a mirrored spectrum they give the conjugate of `soft`, since no filter can undo a mirror.
+    """
+    feedback_taps: Filter = field(repr=False)
     """`Equalizer.feedback_taps` at the same moment."""
     outputs: tuple[Output, ...] | None
     """With several outputs, each one's own figures, beside those in `metrics.outputs`. The rest are then totals."""
@@ -183,8 +188,6 @@ def decode(
         forward = Pass.of(settings, job.samples, training, scored, pilots)
     forward.sequel = sequel
     shown, done, soft = _shown(job, training), 0, []
-    conventions = {output: sent.pattern.convention for output, sent in enumerate(job.sent)}
-    decoders = {output: Decoder(it, settings.constellation) for output, it in conventions.items() if it}
 
     def advance(count: int) -> None:
         nonlocal done
@@ -195,25 +198,27 @@ def decode(
     if not (job.sent or settings.initial_taps or sequel or settings.inputs > 1):
         fallback = Fallback(job.strongest, settings.constellation, everywhere=not job.training)
         blocks = fallback.apply(blocks)
+    elif job.sent:
+        blocks = followed(blocks, followers) if followers else _relabelled(blocks, job.sent)
     for block in blocks:
-        decided = outputs_of(block)
-        decoded = [decoders[output](own) if output in decoders else own for output, own in enumerate(decided)]
-        for follower, own, relabelled in zip(followers, decided, decoded, strict=False):
-            follower.add(own.decisions, relabelled)
-        block = of_outputs(decoded) if decoders else block
         if block.start < shown.stop and block.start + len(block.soft) > shown.start:
             soft.append(block.soft[max(shown.start - block.start, 0) : shown.stop - block.start].copy())
         take(block)
-    scores = [follower.finish() for follower in followers] or [
-        Score(job.symbols, settings.constellation)
-    ] * settings.outputs
+    unscored = [Score(job.symbols, settings.constellation)] * settings.outputs
+    scores = [follower.scores[0] for follower in followers] or unscored
     for follower in followers:
         notes += follower.check_loss(job.samples, settings.samples_per_symbol)
-    slips = [follower.slips for follower in followers] or [[] for _ in job.sent]
-    notes = [*observations(job, slips, fallback.symbols if fallback else 0, goes_on=bool(sequel)), *notes]
+    notes = [*observations(job, followers, fallback.symbols if fallback else 0, goes_on=bool(sequel)), *notes]
     snapshots = timeline(forward, backward)
     trace = Trace(forward.history, snapshots, range(training.start, training.stop), scores, shown, np.concatenate(soft))
     return _summarise(job, forward, backward, followers, trace, notes)
+
+
+def _relabelled(blocks: Iterable[Block], sent: Sequence[Sent]) -> Iterator[Block]:
+    """The blocks, with each output in its reference's convention."""
+    decoders = [Decoder(each.pattern.convention, each.pattern.constellation) for each in sent]
+    for block in blocks:
+        yield of_outputs([decoder(own) for decoder, own in zip(decoders, outputs_of(block), strict=True)])
 
 
 def _shown(job: Prepared, training: Training) -> range:
@@ -235,7 +240,11 @@ def _summarise(
     scores, total = trace.scores, Score.total(trace.scores)
     last, after = forward.equalizer.metrics, total.rate()
     earlier = backward.equalizer.metrics if backward else None
-    slips = places([slip for follower in followers for slip in follower.slips], job.mended_at)
+    changes = [slip for follower in followers for slip in follower.slips]
+    slips, has_turned = places(changes, job.mended_at), any(not slip.shift for slip in changes)
+    # The equalizer counts its own labels, where the reference lay when they went in.
+    is_recent_true = job.sent and not (slips or has_turned or forward.sequel)
+    is_recent_true = is_recent_true and not any(sent.pattern.convention for sent in job.sent)
     offsets = tuple(follower.offset for follower in followers) or tuple(sent.found.offset for sent in job.sent)
     bursts = tuple(forward.log.bursts) if forward.log else ()
     training = job.training if job.training and not job.is_blind else UNTRAINED
@@ -254,11 +263,11 @@ def _summarise(
             symbol_errors=score.symbol_errors,
             ber=rate.ber if rate else None,
             gmi=score.gmi(),
-            recent_ber=last.recent_ber if job.sent and not (slips or forward.sequel) else None,
+            recent_ber=last.recent_ber if is_recent_true else None,
             trained_symbols=trained,
             invalid_samples=invalid,
             carrier_offset=job.carrier_offset + last.carrier_offset * (-1 if job.found and job.found.mirrored else 1),
-            phase_ambiguous=job.found is None or last.phase_ambiguous,
+            phase_ambiguous=job.found is None or has_turned or last.phase_ambiguous,
         )
 
     def output(index: int) -> Output:
@@ -283,7 +292,9 @@ def _summarise(
     chosen = forward.equalizer.settings.replace(**restored, preamble=job.given.preamble, training_symbols=count)
     if job.found and not (after or job.has_pilots):
         notes = [*notes, "Every known symbol was trained on, so there is no BER: lower training_symbols to get one."]
-    taps, feedback_taps = forward.trained_taps or (forward.equalizer.taps, forward.equalizer.feedback_taps)
+    taps, feedback_taps = forward.trained_taps or forward.taps()
+    if job.found and job.found.mirrored:  # the equalizer was given the samples' conjugates
+        taps, feedback_taps = taps.conj(), feedback_taps.conj()
     return Summary(
         metrics=metrics,
         settings=chosen.replace(rule=job.given.rule) if job.given.rule in BLIND_RULES else chosen,

@@ -13,7 +13,7 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from unsmear.constellation import Constellation, Labels
 from unsmear.files.samples import Sliceable, spans
-from unsmear.recording.conventions import bit_llrs, label_costs
+from unsmear.recording.conventions import bit_llrs, turned
 from unsmear.recording.decoding import part
 from unsmear.results import Block
 
@@ -93,7 +93,7 @@ class Fallback:
         angles = np.angle(_mean(plain.soft * points.conj(), _JUDGED)) / (2 * np.pi) * constellation.symmetry
         apart = np.rint(angles).astype(int) % constellation.symmetry
         excess = (
-            abs(plain.soft - points * self._turn(apart)) ** 2
+            abs(plain.soft - points * constellation.turn(apart)) ** 2
             - abs(plain.soft - constellation.modulate(plain.decisions)) ** 2
         )
         evidence = _mean(excess, _JUDGED) * _JUDGED / (2 * plain.noise)
@@ -110,7 +110,7 @@ class Fallback:
             if here:
                 self.symbols += end - begin
                 piece = self._block(piece, plain.soft[rows], plain.noise[rows])
-            pieces.append(self._turned(piece))
+            pieces.append(turned(piece, constellation, self._turns))
         return Block.join(pieces)
 
     def _block(self, like: Block, soft: NDArray[Any], noise: NDArray[Any]) -> Block:
@@ -118,20 +118,6 @@ class Fallback:
         costs = (distances - np.log(self._constellation.priors)).astype(np.float32)
         llrs = None if like.llrs is None else bit_llrs(costs, self._constellation)
         return Block(like.start, self._constellation.nearest(soft), soft.astype(like.soft.dtype), llrs=llrs)
-
-    def _turn(self, steps: Any) -> Any:
-        order = self._constellation.symmetry
-        turns = np.exp(2j * np.pi * np.arange(order) / order)
-        return (turns if self._constellation.is_complex else turns.real)[steps % order]
-
-    def _turned(self, block: Block) -> Block:
-        constellation, turn = self._constellation, self._turn(self._turns)
-        if turn == 1:
-            return block
-        table, llrs = constellation.nearest(constellation.points * turn), block.llrs
-        if llrs is not None:
-            llrs = bit_llrs(label_costs(llrs, constellation)[:, np.argsort(table)], constellation)
-        return Block(block.start, table[block.decisions], (block.soft * turn).astype(block.soft.dtype), llrs=llrs)
 
 
 def _without_carrier(values: NDArray[Any], constellation: Constellation) -> NDArray[Any]:

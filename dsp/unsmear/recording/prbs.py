@@ -75,6 +75,16 @@ def find_seed(bits: Labels, lags: tuple[int, ...]) -> Labels | None:
     return advance(runs[best, :order], lags, -best) if wrong[best] < _BITS_CHECKED / 4 else None
 
 
+def is_prbs(bits: Labels) -> bool:
+    """Whether the bits start as a piece of a known PRBS, inverted or not, and are too many to do so by chance."""
+    first = bits[:_BITS_CHECKED]
+    return any(
+        len(first) >= lags[0] + _SPARE_EQUATIONS and np.array_equal(extend(each[: lags[0]], lags, len(each)), each)
+        for lags in POLYNOMIALS.values()
+        for each in (first, first ^ np.uint8(1))
+    )
+
+
 def recurrence_span(bits: Labels) -> int | None:
     """The fewest consecutive symbols of which one bit always follows from the others, as in a PRBS.
 

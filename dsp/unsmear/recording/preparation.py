@@ -16,7 +16,8 @@ from unsmear.errors import UnsmearError
 from unsmear.files.samples import CHUNK, Lazy, Sliceable, columns, spans, together
 from unsmear.files.table import Capture
 from unsmear.recording.alignment import Alignment, realign, through_fades
-from unsmear.recording.blind import blind_training, resolve_ambiguity
+from unsmear.recording.ambiguity import settled_taps, settled_training
+from unsmear.recording.blind import blind_training
 from unsmear.recording.bursts import SEARCHED, occurrences, placed, with_preamble
 from unsmear.recording.dropped import mended
 from unsmear.recording.extent import EDGE
@@ -29,8 +30,9 @@ from unsmear.recording.straightening import straightened
 from unsmear.recording.synchronisation import Synchronised, free_running, synchronised
 from unsmear.recording.timing import FEWEST_TRAINED, TRIAL, DecisionClock
 from unsmear.recording.training import Sent, Training, as_pilots, divide, shared_stretch
-from unsmear.settings import MAX_INPUTS, EqualizerSettings
+from unsmear.settings import MAX_INPUTS, EqualizerSettings, as_complex
 from unsmear.structures import BLIND_RULES
+from unsmear.vetting import Vetting
 
 Progress = Callable[[str, float], None]
 """Told the name of the stage under way and the share of it that is done."""
@@ -178,18 +180,33 @@ def acquired(
     stream: Synchronised, sought: Sequence[Sought], given: EqualizerSettings, progress: Progress, first: int = HEAD
 ) -> Prepared:
     """The stream with what trains on it: a part of the reference, or else a blind start's decisions."""
-    settings, front = stream.settings, stream.front_end
+    front = stream.front_end
     job = Prepared(**vars(stream), given=given, clock_offset=front.clock_offset if front else None)
     if sought:
         job = _with_reference(job, sought, partial(progress, "Finding the reference"), first)
     if job.is_blind and given.preset:
         raise UnsmearError("the paper's preset has no blind mode: give it a reference to train on")
-    if not job.is_blind or given.initial_taps:
-        return job
-    training = blind_training(job.samples, settings, partial(progress, "Starting blind"))
-    if training and job.scored:
-        training = resolve_ambiguity(training, job.scored, settings.constellation)
-    return replace(job, training=training)
+    if job.found and job.found.mirrored:
+        job = replace(job, settings=_for_conjugates(job.settings))
+    return _without_known_symbols(job, partial(progress, "Starting blind")) if job.is_blind else job
+
+
+def _for_conjugates(settings: EqualizerSettings) -> EqualizerSettings:
+    """Taps are given for the samples as they came, and the equalizer gets a mirrored spectrum's conjugates."""
+    names = ("initial_taps", "initial_feedback_taps")
+    return settings.replace(**{name: as_complex(taps).conj() for name in names if (taps := getattr(settings, name))})
+
+
+def _without_known_symbols(job: Prepared, progress: Callable[[float], None]) -> Prepared:
+    """The job with a start from the taps given, or else a blind one. A reference settles how the output lies."""
+    samples, settings, scored = job.samples, job.settings, job.scored
+    training = None if settings.initial_taps else blind_training(samples, settings, progress)
+    if not scored:
+        return replace(job, training=training)
+    present = shared_stretch([sent.found for sent in job.sent], 0, 0)
+    if settings.initial_taps:
+        return replace(job, settings=settled_taps(samples, settings, scored, present))
+    return replace(job, training=settled_training(samples, settings, training, scored, present))
 
 
 def _with_reference(job: Prepared, sought: Sequence[Sought], progress: Callable[[float], None], first: int) -> Prepared:
@@ -315,6 +332,7 @@ def fitted(settings: EqualizerSettings, raw: Sliceable, sought: Sequence[Sought]
         raise UnsmearError(f"the reference is for {len(sought)} outputs, which need as many inputs, not {len(inputs)}")
     if not any(_varies(column[start:stop]) for start, stop in spans(0, len(raw)) for column in inputs):
         raise UnsmearError("the recording holds no signal: it has no two valid samples that differ")
+    Vetting().after_samples(raw[:CHUNK], settings)
     if settings.constellation.is_complex and np.isrealobj(raw[:1]) and not settings.carrier_frequency:
         raise UnsmearError(f"{settings.constellation} needs complex samples, or real ones with a carrier_frequency")
     return settings.replace(inputs=len(inputs), outputs=len(sought) or settings.outputs)

@@ -84,6 +84,11 @@ class Pattern:
         shift = text.find(text[: max(len(text) // 4, SHORTEST)], 1)
         return shift if shift > 0 and text.startswith(text[shift:]) else len(text)
 
+    @cached_property
+    def known_share(self) -> float:
+        """Of its symbols. One that is too long to hold is a PRBS, of which all are known."""
+        return float(np.mean(self.labels != NO_LABEL)) if isinstance(self.labels, np.ndarray) else 1.0
+
     def learnable_span(self, repeated: bool) -> int | None:
         """The fewest symbols from which a network could learn to predict the pattern instead of the channel."""
         known = self.labels[:_RECURRENCE_CHECKED]
@@ -110,6 +115,18 @@ def interpret(reference: ArrayLike, constellation: Constellation, kind: Referenc
     if kind not in readers:
         raise ChoiceNeededError(f"{kind!r} is no kind of reference", "reference_kind", list(readers))
     return Pattern(readers[kind](values, constellation), constellation)
+
+
+def as_gray_prbs(pattern: Pattern) -> list[Pattern]:
+    """What the pattern is if its labels are really the ranks of PAM levels, provided that this makes it a PRBS.
+
+    IEEE 802.3 prints its test patterns so, as 0 to 3. As labels, they would have their errors counted in other bits.
+    """
+    constellation, ranks = pattern.constellation, pattern.labels[:]
+    if constellation.is_complex or constellation.bits == 1 or NO_LABEL in ranks:
+        return []
+    labels = np.argsort(constellation.points).astype(np.int16)[ranks]
+    return [replace(pattern, labels=labels)] if prbs.is_prbs(constellation.to_bits(labels).ravel()) else []
 
 
 def as_written(values: NDArray[Any]) -> NDArray[Any]:

@@ -142,6 +142,11 @@ class _Bursts:
         return dict(sorted((self.ended + Counter([len(self._latest)] if self._latest else [])).items()))
 
 
+def most_wrong(constellation: Constellation) -> float:
+    """The share of wrong symbols up to which decisions follow a reference: half of what chance gets wrong."""
+    return float(1 - constellation.priors @ constellation.priors) / 2
+
+
 def unequalized(
     strongest: Sliceable,
     scored: Sliceable,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,12 @@ from unsmear.errors import UnsmearError
 from unsmear.files.samples import Sliceable, centred, columns, cyclic
 from unsmear.files.table import ChoiceNeededError, as_complex
 from unsmear.recording import prbs
-from unsmear.recording.alignment import Alignment, align, twins
-from unsmear.recording.blind import blind_training, symmetries
+from unsmear.recording.alignment import Alignment, align, matched_in, twins
+from unsmear.recording.blind import BLIND_TRIED, blind_training, symmetries
 from unsmear.recording.block_filter import BLIND_REACH, blind_decisions, clean_decisions
 from unsmear.recording.conventions import Convention, conventions
-from unsmear.recording.matching import COHERENT_SYMBOLS
-from unsmear.recording.references import Pattern, ReferenceKind, are_rails, evident_kind, interpret
+from unsmear.recording.matching import COHERENT_SYMBOLS, MARGIN
+from unsmear.recording.references import Pattern, ReferenceKind, are_rails, as_gray_prbs, evident_kind, interpret
 from unsmear.recording.straightening import straightened
 from unsmear.recording.training import Training
 from unsmear.settings import MAX_OUTPUTS, EqualizerSettings
@@ -28,15 +29,13 @@ from unsmear.structures import BLIND_RULES
 HEAD = 1 << 17
 """The symbols that are searched in every convention before the rest of a long recording is searched in any."""
 
-_CLEARLY_BETTER = 1.1  # in weight: the most alike of the conventions differ by half
-_CHANCE_WEIGHT = 4  # clean symbols by which a wrong convention may happen to fit a short preamble better
+_CONVENTION_MARGIN = MARGIN + 3  # nats by which another convention must win: it allows for some twenty tried
 _CHECKED = 2 * COHERENT_SYMBOLS  # symbols on which clean decisions are compared with the reference
 _FEWEST_CHECKED = 400  # with fewer, the filter that cleans them is too short to help
 _CHECKED_PARTS = 8  # all must disagree, since a slip or a fade spoils only some
 _MOST_DISAGREEMENT = 0.1  # of clean decisions: several times what noise or injected errors explain
 _FEWEST_OF_A_LABEL = 16  # clean decisions that must nearly all disagree, to show that one label is mapped elsewhere
 _LONGEST_FRAME = COHERENT_SYMBOLS // 2  # a match then spans two frames or more
-_BLIND_TRIED = 1 << 16  # symbols in which a blind butterfly locks, if at all
 _SLICED = 1 << 14  # symbols sliced at once in search of a long PRBS
 _SLICED_PLACES = 8  # along the recording, which may start before the signal does
 
@@ -78,6 +77,8 @@ class Sought:
         self._patterns = [interpret(given, constellation, kind)]
         if (kind or evident_kind(np.ravel(given), constellation)) == "levels":  # points have no labels to map
             self._conventions = [convention for convention in self._conventions if convention.feedback]
+        elif kind is None:
+            self._patterns[:0] = as_gray_prbs(self.pattern)
 
     @property
     def pattern(self) -> Pattern:
@@ -124,27 +125,27 @@ class Sought:
             avoided = [offset for other in taken for own in (pattern, *given) for offset in twins(own, *other)]
             return align(samples, per_symbol, pattern, within, progress, avoided)
 
-        def best(among: Iterable[Convention | None], within: int | None) -> Find | None:
+        def found(among: Iterable[Convention | None], within: int | None) -> list[Find]:
             patterns = (sent for each in among for sent in self._as_sent(given, each, samples, settings, guesses))
             finds = ((pattern, placed(pattern, within)) for pattern in patterns)
-            found = (Find(pattern, place) for pattern, place in finds if place)
-            return max(found, key=lambda find: find.place.weight, default=None)
+            return [Find(pattern, place) for pattern, place in finds if place]
 
         for within in (first, None) if first * per_symbol < len(samples) else (None,):
-            own = best([None], within)
+            own = _likeliest(samples, per_symbol, found([None], within))
             # Another convention of one bit a symbol does not resemble the usual one, so it cannot be mistaken for it.
             if own and (settings.constellation.bits == 1 or _agrees(samples, per_symbol, own)):
                 return own
-            other = best(self._conventions, own.place.present.start + _CHECKED if own else within)
-            if other and (not own or other.place.weight > _CLEARLY_BETTER * own.place.weight + _CHANCE_WEIGHT):
-                own = other
-            if own and _is_contradicted(samples, settings, own):
+            others = found(self._conventions, own.place.present.start + _CHECKED if own else within)
+            # The search for the usual convention may have missed the place at which a similar one was found.
+            usual = [find for other in others for find in _in_place_of(other, given, samples, per_symbol)]
+            best = _likeliest(samples, per_symbol, [*filter(None, [own]), *usual, *others])
+            if best and _is_contradicted(samples, settings, best):
                 raise UnsmearError(
                     f"the reference fits the recording only in part: clean decisions disagree with it, in every usual "
                     f"convention of {settings.constellation}. Check the pattern, or pass the points that were sent"
                 )
-            if own:
-                return own
+            if best:
+                return best
         raise NotFoundError("the reference is not in the recording")
 
     def _as_sent(
@@ -219,6 +220,26 @@ def find_all(
     return finds
 
 
+def _likeliest(samples: Sliceable, per_symbol: int, finds: Sequence[Find]) -> Find | None:
+    """Judged on the same known symbols. Another convention, or a mirror, must win by more than chance gives."""
+    stretches = {find.place.present[:COHERENT_SYMBOLS] for find in finds}
+
+    def evidence(find: Find) -> float:
+        mean = np.mean([matched_in(stretch, samples, per_symbol, *find).evidence for stretch in stretches])
+        return float(mean) - _CONVENTION_MARGIN * (bool(find.pattern.convention) + find.place.mirrored)
+
+    return max(finds, key=evidence, default=None)
+
+
+def _in_place_of(other: Find, patterns: list[Pattern], samples: Sliceable, per_symbol: int) -> Iterator[Find]:
+    """Those of the patterns that are detected where another was found, mirrored or not."""
+    for pattern, mirrored in product(patterns, (False, True)[: other.pattern.constellation.rails]):
+        place = replace(other.place, mirrored=mirrored)
+        gain, frequency, evidence = matched_in(place.present[:COHERENT_SYMBOLS], samples, per_symbol, pattern, place)
+        if evidence > MARGIN:
+            yield Find(pattern, replace(place, gain=gain, frequency=frequency))
+
+
 def _agrees(samples: Sliceable, per_symbol: int, find: Find) -> bool | None:
     """Whether the clean decisions of a filter that is fitted to a find agree with it; null if there are none."""
     start, sent = _checked_labels(find)
@@ -263,7 +284,7 @@ def _blind_guides(samples: Sliceable, settings: EqualizerSettings, present: rang
         guide = blind_decisions(samples, step, range(present.start, len(samples) // step), settings.constellation)
         return [] if guide is None else [Training(present.start, guide.astype(np.int16), len(guide))]
     training = blind_training(
-        samples[present.start * step : present[:_BLIND_TRIED].stop * step], settings, lambda _: None
+        samples[present.start * step : present[:BLIND_TRIED].stop * step], settings, lambda _: None
     )
     return replace(training, start=present.start + training.start).outputs if training else []
 

@@ -1,8 +1,9 @@
-"""Scores decisions against a reference, and aligns the two again where symbols were lost, added or rotated."""
+"""Scores the decisions that are given out, and aligns the reference again where symbols were lost or added."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,11 @@ from unsmear.errors import UnsmearError
 from unsmear.files.samples import Lazy, Sliceable, cyclic
 from unsmear.recording.alignment import align
 from unsmear.recording.block_filter import clean_decisions
-from unsmear.recording.conventions import with_unknown
-from unsmear.recording.decoding import part
+from unsmear.recording.conventions import Decoder, turned, with_unknown
+from unsmear.recording.decoding import of_outputs, outputs_of, part
 from unsmear.recording.extent import EDGE
 from unsmear.recording.references import Pattern
-from unsmear.recording.scoring import Score
+from unsmear.recording.scoring import Score, most_wrong
 from unsmear.recording.training import Sent
 from unsmear.results import Block
 
@@ -37,7 +38,11 @@ _LONG_LOSS = 2048  # symbols without a match that are worth asking what they hol
 
 
 class Slip(NamedTuple):
-    """From `symbol` on, the reference lies `shift` symbols later than before, and is turned by a share of a circle."""
+    """From `symbol` on, the reference lies `shift` symbols later than before, and is turned by a share of a circle.
+
+    Samples that were lost or added take the carrier's phase with them, so that turn is taken out of the output.
+    A turn with no shift is the receiver's own, and stays in it.
+    """
 
     symbol: int
     shift: int
@@ -46,7 +51,7 @@ class Slip(NamedTuple):
 
 def places(slips: Sequence[Slip], mended_at: Sequence[int]) -> tuple[int, ...]:
     """Where whole symbols or single samples slipped. A loss of both at once counts once."""
-    whole = list({slip.symbol for slip in slips})
+    whole = list({slip.symbol for slip in slips if slip.shift})
     return tuple(sorted(whole + [at for at in mended_at if all(abs(at - other) > _CELL for other in whole)]))
 
 
@@ -56,12 +61,26 @@ class _Pose(NamedTuple):
     """In steps of the constellation's symmetry."""
 
 
+class _Reading:
+    """The equalizer's output, turned back by `turns` and put into the reference's convention; and the score of that."""
+
+    def __init__(self, pattern: Pattern, symbols: int) -> None:
+        self.turns, self.score = 0, Score(symbols, pattern.constellation)
+        self._constellation, self._decoder = pattern.constellation, Decoder(pattern.convention, pattern.constellation)
+
+    def read(self, block: Block, labels: Reference) -> Block:
+        block = self._decoder(turned(block, self._constellation, -self.turns))
+        self.score.add(block.start, block.decisions, labels, block.llrs)
+        return block
+
+
 class Follower:
-    """Takes a recording's blocks in order. It changes no decision."""
+    """Takes one output's blocks in order, and gives them out as it has scored them."""
 
     def __init__(self, sent: Sent, symbols: int, goes_on: bool = False) -> None:
         """With `goes_on`, the recording's `symbols` are only the head of a stream."""
         self._sent, self._constellation = sent, sent.pattern.constellation
+        self._tolerance = most_wrong(self._constellation)
         self._pose = _Pose(sent.found.offset, 0)
         self.offset = sent.found.offset
         """Where the pattern's first symbol lies, before any slip."""
@@ -69,10 +88,13 @@ class Follower:
         self._unmatched: tuple[int, int, Labels] | None = None  # the start, offset and decisions of the first long loss
         self.scored = Lazy(symbols, self._scored_within_loop)
         """The labels that may be scored, as they are aligned now."""
-        self._score = Score(symbols, self._constellation)
-        self._at_end: Score | None = None
-        self._waiting: list[tuple[Labels, Block]] = []
-        self._start, self._previous, self._matched = 0, NO_LABEL, False
+        self.counted = 0
+        """How many symbols are ready to be given out."""
+        self._readings = [_Reading(sent.pattern, symbols)]  # and a second that follows the receiver's own turns
+        self._at_end: list[Score] | None = None
+        self._waiting: list[Block] = []
+        self._ready: list[Block] = []
+        self._previous, self._matched = NO_LABEL, False
         self._lost_since: int | None = None
         self._lost = np.zeros(0, np.uint8)
         # A loop is scored from where it is first seen to where it is last seen, and a slip may show more of it.
@@ -80,17 +102,28 @@ class Follower:
         has_ended = sent.found.is_loop and not (goes_on and sent.found.known.stop == symbols)
         self._end = sent.found.known.stop if has_ended else math.inf
 
-    def add(self, decisions: Labels, block: Block) -> None:
-        """`decisions` are the constellation's labels, and `block` has them in the reference's convention."""
-        self._waiting.append((decisions, block))
-        if block.start + len(decisions) - self._start >= 2 * _HELD:
-            self._follow(_HELD)
+    def add(self, block: Block) -> None:
+        """Take more of the equalizer's output. Once the reference is past, none of it waits."""
+        self._waiting.append(block)
+        is_past = not self._sent.found.is_loop and self.counted >= self._pose.offset + len(self._sent.pattern)
+        held = 0 if is_past else _HELD
+        if block.start + len(block.decisions) - self.counted >= 2 * held:
+            self._follow(held)
 
-    def finish(self) -> Score:
-        """The score of everything."""
-        if self._waiting:
-            self._follow(0)
-        return self._at_end or self._score
+    def finish(self) -> None:
+        """Count what still waits."""
+        self._follow(0)
+
+    def give(self, stop: int) -> Block:
+        """The symbols that have not been given out yet, up to `stop` of those `counted`."""
+        block = Block.join(self._ready) if len(self._ready) > 1 else self._ready[0]
+        self._ready = [part(block, stop, self.counted)] if stop < self.counted else []
+        return part(block, block.start, stop)
+
+    @property
+    def scores(self) -> list[Score]:
+        """That of what was given out; and last, what it would be without the receiver's own turns."""
+        return self._at_end or [reading.score for reading in self._readings]
 
     def check_loss(self, samples: Sliceable, per_symbol: int) -> list[str]:
         """Notes on a long stretch without the reference. Noise there counts as errors, and other data is refused."""
@@ -112,13 +145,13 @@ class Follower:
         return notes
 
     def _follow(self, held: int) -> None:
-        decisions = np.concatenate([labels for labels, _ in self._waiting])
-        block = Block.join([block for _, block in self._waiting])
+        block = Block.join(self._waiting)
+        decisions = block.decisions
         first, stop, at = block.start, block.start + len(decisions), block.start
         while (lost := self._first_lost(decisions[at - first :], at, held)) is not None:
             since = lost if self._lost_since is None else self._lost_since
-            probe = max(min(lost + _CELL + (lost - since) // _BACKOFF, stop - _PROBE), self._start)
-            doubtful = max(min(lost - _CELL, probe), self._start)
+            probe = max(min(lost + _CELL + (lost - since) // _BACKOFF, stop - _PROBE), self.counted)
+            doubtful = max(min(lost - _CELL, probe), self.counted)
             self._count(block, doubtful)
             at = min(probe + _PROBE, stop)
             pose = self._find(decisions[probe - first : at - first], probe)
@@ -131,8 +164,8 @@ class Follower:
                 self._lose(since, decisions[lost - first : at - first], at)
         if not held:
             self._end_recording(decisions[-EDGE:], stop)
-        self._count(block, max(stop - held, self._start))
-        self._waiting = [(decisions[self._start - first :], part(block, self._start, stop))]
+        self._count(block, max(stop - held, self.counted))
+        self._waiting = [part(block, self.counted, stop)]
 
     def _first_lost(self, decisions: Labels, start: int, held: int) -> int | None:
         """Where the first cell lies that does not match, before the last `held` symbols."""
@@ -149,11 +182,6 @@ class Follower:
             if lost.any():
                 return start + first + int(cells[lost.argmax()])
         return None
-
-    @property
-    def _tolerance(self) -> float:
-        """Half of the share of symbols that chance gets wrong."""
-        return float(1 - self._constellation.priors @ self._constellation.priors) / 2
 
     def _is_lost(self, decisions: Labels, labels: Reference, fewest: int) -> bool:
         known = labels != NO_LABEL
@@ -185,8 +213,13 @@ class Follower:
 
     def _realign(self, pose: _Pose, probe: int) -> None:
         shift, order = pose.offset - self._pose.offset, self._constellation.symmetry
-        if self._matched:
-            self.slips.append(Slip(self._start, shift, (pose.turns - self._pose.turns) % order / order))
+        if shift:
+            self._readings[0].turns = pose.turns
+        elif len(self._readings) == 1:
+            self._readings.append(deepcopy(self._readings[0]))
+        self._readings[-1].turns = pose.turns
+        if self._matched or not shift:
+            self.slips.append(Slip(self.counted, shift, (pose.turns - self._pose.turns) % order / order))
         else:
             self.offset += shift
         self._pose, self._begin = pose, min(self._begin, probe)
@@ -206,48 +239,63 @@ class Follower:
 
     def _end_loop(self, symbol: int) -> None:
         if self._sent.found.is_loop and self._end == math.inf:
-            self._end = max(symbol, self._start)
+            self._end = max(symbol, self.counted)
 
     def _end_recording(self, last: Labels, stop: int) -> None:
         """A loop may have stopped within the `last` decisions, which are too few to tell. So they are never scored."""
         if self._is_lost(last, self._labels(stop - len(last), stop), EDGE):
             self._end_loop(stop - _CELL)
         if self._sent.found.is_loop:
-            self._end = min(self._end, max(stop - EDGE, self._start))
+            self._end = min(self._end, max(stop - EDGE, self.counted))
 
     def _count(self, block: Block, stop: int) -> None:
         """Score up to `stop`. The score at a loop's end is kept aside, and stands unless the loop is seen again."""
         if self._at_end is None and self._end < stop:
             self._count(block, int(self._end))
-            self._at_end = deepcopy(self._score)
-        if stop <= self._start:
+            self._at_end = deepcopy(self.scores)
+        if stop <= self.counted:
             return
-        counted, labels = part(block, self._start, stop), self._scored(self._start, stop)
+        counted, labels = part(block, self.counted, stop), self._scored(self.counted, stop)
         previous, self._previous = self._previous, int(labels[-1])
         if convention := self._sent.pattern.convention:
             labels = convention.decode(labels, previous)
-        self._score.add(self._start, counted.decisions, labels, counted.llrs)
-        self._start = stop
+        given_out, *_ = [reading.read(counted, labels) for reading in self._readings]
+        self._ready.append(given_out)
+        self.counted = stop
 
     def _labels(self, start: int, stop: int, pose: _Pose | None = None) -> Reference:
         pose = pose or self._pose
-        return self._turned(self._sent.placed(self._sent.pattern.labels, start, stop, pose.offset), pose)
+        return self._turned(self._sent.placed(self._sent.pattern.labels, start, stop, pose.offset), pose.turns)
 
     def _scored(self, start: int, stop: int) -> Reference:
-        labels = self._turned(self._sent.scorable(start, stop, self._pose.offset), self._pose)
+        labels = self._sent.scorable(start, stop, self._pose.offset)
         labels[: max(self._begin - start, 0)] = NO_LABEL
         return labels
 
     def _scored_within_loop(self, start: int, stop: int) -> Reference:
-        labels = self._scored(start, stop)
+        labels = self._turned(self._scored(start, stop), self._readings[0].turns)
         labels[int(max(min(self._end, stop) - start, 0)) :] = NO_LABEL
         return labels
 
-    def _turned(self, labels: Reference, pose: _Pose) -> Reference:
-        if not pose.turns:
+    def _turned(self, labels: Reference, turns: int) -> Reference:
+        if not turns:
             return labels
-        turn = np.exp(2j * np.pi * pose.turns / self._constellation.symmetry)
-        return with_unknown(self._constellation.nearest(self._constellation.points * turn))[labels]
+        constellation = self._constellation
+        return with_unknown(constellation.nearest(constellation.points * constellation.turn(turns)))[labels]
+
+
+def followed(blocks: Iterable[Block], followers: Sequence[Follower]) -> Iterator[Block]:
+    """The blocks as they are scored, with a follower for each output."""
+    given = 0
+    for block in chain(blocks, [None]):
+        for output, follower in enumerate(followers):
+            if block:
+                follower.add(outputs_of(block)[output])
+            else:
+                follower.finish()
+        if (stop := min(follower.counted for follower in followers)) > given:
+            yield of_outputs([follower.give(stop) for follower in followers])
+            given = stop
 
 
 def _by_cell(flags: NDArray[np.bool_]) -> NDArray[np.int32]:

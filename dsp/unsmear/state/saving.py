@@ -12,7 +12,7 @@ import math
 import struct
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from unsmear.settings import EqualizerSettings
 from unsmear.state import format_1
 from unsmear.state.fields import Octets
 from unsmear.state.model import Bursts, Model, Smoothing
+from unsmear.vetting import Vetting
 
 FORMAT_VERSION = 2
 
@@ -62,6 +63,7 @@ class Saved:
     front_end: FrontEndModel | None = None
     bursts: Bursts | None = None
     exact: Exact | None = None
+    vetting: Vetting = field(default_factory=Vetting)
 
 
 _SAVED = TypeAdapter(Saved)

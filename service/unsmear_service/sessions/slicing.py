@@ -14,7 +14,6 @@ from unsmear import Block, Equalizer, UnsmearError
 from unsmear.constellation import Reference
 from unsmear.frontend.raw_input import MAX_AHEAD
 from unsmear.frontend.recovery import LATENCY
-from unsmear.inputs import as_labels
 from unsmear_client.protocol.cost import samples_per_symbol
 
 _REFERENCE_LEAD = MAX_AHEAD // 2  # labels offered with a slice of raw samples
@@ -28,9 +27,11 @@ class SlicedBlock:
     def __init__(self, equalizer: Equalizer, samples: NDArray[Any], reference: NDArray[Any] | None) -> None:
         self._equalizer, self.samples = equalizer, samples
         settings = equalizer.settings
-        labels = as_labels(() if reference is None else reference, settings.constellation, settings.outputs)
-        # As bytes, BPSK labels that are all 1 or unknown in some slice cannot be taken for signs and refused.
-        self.labels: NDArray[Any] = labels.astype(np.uint8) if settings.constellation.bits == 1 else labels
+        self.labels: NDArray[Any] = equalizer.check(samples, () if reference is None else reference)
+        if reference is not None and settings.constellation.bits == 1:
+            # As bytes, no slice can be taken for signs and refused. As points, none can vouch for later integers.
+            are_points = reference.dtype.kind in "fc"
+            self.labels = settings.constellation.points[self.labels] if are_points else self.labels.astype(np.uint8)
         self.outputs: list[Block] = []
         self._spacing = samples_per_symbol(settings)
 
