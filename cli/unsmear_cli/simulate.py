@@ -13,6 +13,7 @@ from unsmear.link.settings import LinkSettings
 from unsmear.settings import FRONT_END, EqualizerSettings
 from unsmear_cli.display import print_table, progress_bar, save_figure
 from unsmear_cli.options import command, importing
+from unsmear_cli.targets import check_not_read
 
 if TYPE_CHECKING:
     from unsmear.analysis.simulation import Simulation
@@ -24,20 +25,34 @@ Touchstone = Annotated[
     Path | None, typer.Option(help="Take the channel from this .s2p or .s4p file.", rich_help_panel="Link")
 ]
 SymbolRate = Annotated[float | None, typer.Option(help="For --touchstone: symbols a second.", rich_help_panel="Link")]
+Ports = Annotated[
+    str | None, typer.Option(help="For --touchstone: in,out or in+,in-,out+,out-, if unclear.", rich_help_panel="Link")
+]
 
 _LEAST_MSE = 1e-12  # keeps the logarithm finite
 _FIRST_SHOWN = 4  # symbols: earlier readings say nothing
 
 
-def with_touchstone(link: LinkSettings, touchstone: Path | None, symbol_rate: float | None) -> LinkSettings:
-    """The link, with the file's channel if one is named."""
-    if touchstone is None and symbol_rate is None:
+def with_touchstone(
+    link: LinkSettings, touchstone: Path | None, symbol_rate: float | None, ports: str | None, plot: Path | None
+) -> LinkSettings:
+    """The link, with the file's channel if one is named. The `plot` must not replace that file."""
+    if touchstone is None and symbol_rate is None and ports is None:
         return link
     if touchstone is None or symbol_rate is None or "channel" in link.model_fields_set:
         raise UnsmearError("--touchstone and --symbol-rate go together, in place of --channel")
+    from unsmear.files.ports import UnclearPortsError
     from unsmear.files.touchstone import read_channel
 
-    return link.replace(channel=read_channel(touchstone, symbol_rate))
+    check_not_read([plot] if plot else [], [touchstone])
+    try:
+        numbers = None if ports is None else [int(port) for port in ports.split(",")]
+    except ValueError:
+        raise UnclearPortsError(f"{ports!r} are no port numbers", "--ports") from None
+    try:
+        return link.replace(channel=read_channel(touchstone, symbol_rate, numbers))
+    except UnclearPortsError as error:
+        raise UnclearPortsError(error.cause, "--ports") from None
 
 
 @command(without=NOT_SIMULATED)
@@ -46,6 +61,7 @@ def simulate(
     equalizer: EqualizerSettings,
     touchstone: Touchstone = None,
     symbol_rate: SymbolRate = None,
+    ports: Ports = None,
     symbols: Annotated[int, typer.Option(help="How many symbols to send.")] = 1_000_000,
     plot: Annotated[Path | None, typer.Option(help="Draw the curves in this PNG, SVG or PDF file.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, curves included.")] = False,
@@ -54,7 +70,7 @@ def simulate(
     with importing():
         from unsmear.analysis import bounds, simulation
 
-    link = with_touchstone(link, touchstone, symbol_rate)
+    link = with_touchstone(link, touchstone, symbol_rate, ports, plot)
     with progress_bar("Simulating") as progress:
         result = simulation.simulate(equalizer, link, symbols, progress)
         optimum = bounds.optimum_ber(link)

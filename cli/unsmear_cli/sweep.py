@@ -20,7 +20,7 @@ from unsmear.settings import EqualizerSettings
 from unsmear.structures import STRUCTURES, Detector, Rule
 from unsmear_cli.display import print_table, progress_bar, save_figure
 from unsmear_cli.options import command
-from unsmear_cli.simulate import NOT_SIMULATED, SymbolRate, Touchstone, with_touchstone
+from unsmear_cli.simulate import NOT_SIMULATED, Ports, SymbolRate, Touchstone, with_touchstone
 
 if TYPE_CHECKING:
     from unsmear.analysis.sweep import Sweep
@@ -49,6 +49,7 @@ def sweep(
     equalizer: Annotated[list[str] | None, typer.Option("--equalizer", "-e", help=_EQUALIZER_HELP)] = None,
     touchstone: Touchstone = None,
     symbol_rate: SymbolRate = None,
+    ports: Ports = None,
     snr_db: Annotated[str, typer.Option(help="SNRs, as a list (8,10,13) or as first:last:step.")] = "4:16:2",
     form: Annotated[Literal["table", "csv", "json"], typer.Option("--format", help="What to print.")] = "table",
     plot: Annotated[Path | None, typer.Option(help="Draw the curves in this PNG, SVG or PDF file.")] = None,
@@ -56,7 +57,7 @@ def sweep(
 ) -> None:
     """Measure BER against SNR, and learning curves, for several equalizers on one link."""
     equalizers = {text: _read_equalizer(text, shared) for text in equalizer or [shared.structure]}
-    snrs, link = _read_snrs(snr_db), with_touchstone(link, touchstone, symbol_rate)
+    snrs, link = _read_snrs(snr_db), with_touchstone(link, touchstone, symbol_rate, ports, plot)
 
     from unsmear.analysis.sweep import sweep as measure
 
