@@ -6,7 +6,9 @@ WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
 SPEECH ?= ../shared/data/speech
 UV := .tools/bin/uv
 BIN := .venv/bin
-SYNC := $(UV) sync --frozen --all-extras --python .tools/bin/python
+# h5py has no wheel for Python 3.15, and building it takes HDF5's headers.
+EXTRAS = --all-extras $(shell .tools/bin/python -c 'import sys; print("--no-extra matlab" * (sys.version_info >= (3, 15)))')
+SYNC = $(UV) sync --frozen $(EXTRAS) --python .tools/bin/python
 # The JavaScript client's checks run where there is Node.js.
 JAVASCRIPT := clients/javascript
 NODE_MODULES := $(if $(shell command -v npm),$(JAVASCRIPT)/node_modules)

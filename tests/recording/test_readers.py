@@ -1,10 +1,10 @@
 """Every reader, on files that other libraries wrote."""
 
 import json
+import sys
 import tarfile
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 import scipy.io
@@ -117,7 +117,10 @@ def test_matlab_struct(tmp_path):
     assert np.array_equal(samples_in(tmp_path / "a.mat"), VOLTS)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="h5py has no wheel for this Python")
 def test_matlab_7_3(tmp_path):
+    import h5py
+
     with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
         file["rx"] = np.rec.fromarrays([IQ.real[None], IQ.imag[None]], names="real,imag")
         file["note"] = np.arange(40, dtype="u2") % 7
