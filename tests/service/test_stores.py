@@ -167,10 +167,13 @@ def test_a_redis_with_no_room_for_a_session_is_unsaved_for_as_long_as_that_lasts
     def rounds():
         return store.connection.info("commandstats")["cmdstat_hgetall"]["calls"]
 
+    def leave_little_room():
+        """Over and over, since the memory in use falls as a client's buffers are freed."""
+        return store.connection.config_set("maxmemory", store.connection.info("memory")["used_memory"] + 150_000)
+
     with Server(tmp_path, store=store.url) as server, Client(server.url) as client:
         client.create()
-        store.connection.config_set("maxmemory", store.connection.info("memory")["used_memory"] + 150_000)
-        wait_for(lambda: health(server) == "unsaved")  # before any write is refused
+        wait_for(lambda: leave_little_room() and health(server) == "unsaved")  # before any write is refused
         with pytest.raises(ServiceError, match="the store failed"):  # noqa: PT012
             for _ in range(100):
                 client.create()
