@@ -134,12 +134,12 @@ def test_a_blind_start_gives_each_stream_once():
 
 def test_a_blind_start_with_a_reference_gives_the_streams_as_they_were_sent():
     for turns in range(4):
-        samples = polarised(LABELS, "qpsk", 2, snr_db=9)[:, :: (-1) ** turns] * 1j**turns
+        samples = polarised(LABELS, "qpsk", 2, snr_db=4)[:, :: (-1) ** turns] * 1j**turns
         result = equalize(samples, LABELS, training_symbols=0, **LINK)
         for output, (offset, own) in enumerate(zip(result.offset, result.outputs, strict=True)):
             counted = wrong_bits(np.roll(result.decisions[:, output], -offset)[:11_900], LABELS[:11_900, output])
-            assert own.after.bit_errors == pytest.approx(counted, abs=8)
-            assert own.after.ber < 0.01
+            assert own.after.bit_errors == pytest.approx(counted, abs=30)
+            assert own.after.ber < 0.08
 
 
 @pytest.mark.parametrize(

@@ -81,13 +81,13 @@ def test_noise_does_not_pass_for_another_convention(modulation, length):
 
 
 def test_pilots_on_a_coded_link_do_not_pass_for_another_convention():
-    place, mistaken = np.arange(20_000), 0
-    for seed in range(40):
+    place, mistaken = np.arange(60_000), 0
+    for seed in range(20):
         rng, labels = np.random.default_rng(seed), random_labels(len(place), "16qam", seed)
-        channel = np.append(1, 0.25 * rng.standard_normal(4).view(complex))
+        channel = np.append(1, 0.3 * rng.standard_normal(4).view(complex))
         clean = np.convolve(CONSTELLATIONS["16qam"].points[labels], channel / np.linalg.norm(channel))[: len(place)]
-        phase = rng.uniform(-6e-3, 6e-3) * place + np.cumsum(0.01 * rng.standard_normal(len(place)))
-        known = np.where((place < 256) | (place % 32 == 0), labels.astype(int), -1)
+        phase = rng.uniform(-0.03, 0.03) * place + np.cumsum(0.003 * rng.standard_normal(len(place)))
+        known = np.where((place < 2000) | (place % 32 == 0), labels.astype(int), -1)
         pattern, found = find(with_noise(clean * np.exp(1j * phase), 11.5, seed=seed), known, "16qam")
         mistaken += bool(pattern.convention or found.mirrored)
     assert mistaken == 0
