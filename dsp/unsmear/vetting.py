@@ -16,6 +16,7 @@ from unsmear.state.fields import Count
 _SIZES = (1e-65, 2e59)
 _SIZES_WITH_A_FRONT_END = (1e-40, 2e17)
 _MAJORITY = 128  # samples within those sizes, or beyond them, that settle it: more than a glitch holds
+_AT_ONCE = 4096  # samples looked at, so that a long first block costs no more than a short one
 _SURELY_SIGNS = 32  # known symbols that would not all be ones if they were labels
 
 
@@ -27,17 +28,22 @@ class Vetting:
     unusable: Count = 0
     """Samples of a size that can be worked with, and of one that cannot. Zeros, NaN and infinity are neither."""
     ones: Count = 0
-    has_zero: bool = False
-    """Of the references that were integers."""
+    """In the references that were integers."""
+    are_labels: bool = False
+    """Those cannot be signs."""
 
     def after_samples(self, samples: NDArray[Any], settings: EqualizerSettings) -> Self:
         """Refuse a scale at which the samples would be taken for silence or for glitches."""
-        if self.usable >= _MAJORITY or not len(samples):
-            return self
+        vetting, start = self, 0
+        while vetting.usable < _MAJORITY and start < len(samples):
+            vetting, start = vetting._after(samples[start : start + _AT_ONCE], settings), start + _AT_ONCE
+        return vetting
+
+    def _after(self, samples: NDArray[Any], settings: EqualizerSettings) -> Self:
         least, most = _SIZES_WITH_A_FRONT_END if settings.has_front_end else _SIZES
-        rows = samples.reshape(len(samples), -1)
-        telling = np.flatnonzero(rows.any(axis=1) & np.isfinite(rows).all(axis=1))[: 2 * _MAJORITY]
-        sizes = abs(rows[telling].astype(complex)).max(axis=1)
+        each = abs(samples.astype(complex)).reshape(len(samples), -1)
+        sizes = each.max(axis=1, where=np.isfinite(each), initial=0)
+        sizes = sizes[sizes > 0]
         beyond = (sizes < least) | (sizes > most)
         usable = self.usable + np.cumsum(~beyond)
         unusable = self.unusable + int(np.count_nonzero(beyond & (usable < _MAJORITY)))
@@ -50,10 +56,10 @@ class Vetting:
 
     def after_reference(self, reference: NDArray[Any], settings: EqualizerSettings) -> Self:
         """Refuse the signs of two points as integers, whose -1 would be taken for "unknown"."""
-        if self.has_zero or reference.dtype.kind in "fc" or settings.constellation.bits > 1:
+        if self.are_labels or reference.dtype.kind in "fc":
             return self
-        if not reference.all():
-            return replace(self, ones=0, has_zero=True)
+        if settings.constellation.bits > 1 or not reference.all():
+            return replace(self, ones=0, are_labels=True)
         ones = min(self.ones + int(np.count_nonzero(reference == 1)), _SURELY_SIGNS)
         if ones == _SURELY_SIGNS and (reference == NO_LABEL).any():
             raise UnsmearError(

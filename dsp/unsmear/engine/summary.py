@@ -107,9 +107,10 @@ def coefficients(shape: Geometry, engine: Engine) -> tuple[Filter, Filter]:
             rows, fed_back = dfe[: rows.size].reshape(rows.shape), dfe[rows.size :].reshape(fed_back.shape)
         forward, feedback = _complex_part(rows.reshape(shape.rails, -1, shape.parts)), _complex_part(fed_back)
     forward = (forward.reshape(-1, shape.slots) * gains)[:, slice(shape.inputs) if shape.inputs > 1 else 0]
-    return (forward if shape.is_complex else forward.real).copy(), (
-        feedback if shape.rails == 2 else feedback.real
-    ).copy()
+    return (
+        np.array(forward if shape.is_complex else forward.real),
+        np.array(feedback if shape.rails == 2 else feedback.real),
+    )
 
 
 def _complex_part(rows: NDArray[Any]) -> NDArray[np.complex128]:

@@ -102,7 +102,7 @@ def _sensible(numeric: Variables, signals: list[str]) -> list[str]:
     if not signals:
         raise UnsmearError("it holds no array of samples")
     if len(signals) == 1:
-        check_both_rails(list(numeric), signals, "variable", signals)
+        check_both_rails(list(numeric), [name for name, array in numeric.items() if array.size], "variable", signals)
         return signals
     if (rails := as_rails(signals)) and _can_be_rails(numeric, rails):
         return list(rails)

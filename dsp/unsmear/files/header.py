@@ -8,6 +8,7 @@ from unsmear.files.dialect import MISSING, Dialect, is_number
 from unsmear.files.rates import SECONDS, names_a_rate, stated_rate
 
 _UNITS = re.compile(r"[(\[].*[)\]]|[m\N{GREEK SMALL LETTER MU}unp]?[sv]|sec|seconds?|volts?|sequence", re.IGNORECASE)
+_DELIMITER = re.compile(r"[,;|\t]")
 _BASE_UNITS = ("", "s", "hz", "sa/s", "s/s")
 _OTHER_TIME_UNITS = re.compile(  # after a number, it is the unit of some setting
     rf"(?<!\d)(?<!\d\W)\b(ui|{'|'.join(unit for unit, scale in SECONDS.items() if scale != 1 and unit != 'fs')})\b",
@@ -73,9 +74,8 @@ def column_names(above: Sequence[str], row: str, dialect: Dialect, columns: tupl
 def headings(above: Sequence[str]) -> list[str]:
     """Every name in the header. Rows that lack a column may lack its delimiter too, so theirs is no guide."""
     for line in reversed([line.lstrip("# ") for line in above if re.search(r"\w", line)][-2:]):
-        cells = [
-            cell.strip().strip('"') for cell in re.split(r"[,;|\t]" if re.search(r"[,;|\t]", line) else " +", line)
-        ]
+        parts = _DELIMITER.split(line) if _DELIMITER.search(line) else line.split()
+        cells = [cell.strip().strip('"') for cell in parts]
         if not all(map(_UNITS.fullmatch, filter(None, cells))):
             return cells
     return []

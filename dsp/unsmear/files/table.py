@@ -112,15 +112,12 @@ class Table:
     def _single(self, head: NDArray[Any], signals: list[int]) -> list[int]:
         if self.rails:
             return signals
-        filled = [index for index in range(head.shape[1]) if not np.isnan(head[:, index]).all()]
-        names, signals = (
-            self._names(head),
-            self._varying(head, [index for index in signals if index in filled] or signals),
-        )
+        names, signals = self._names(head), self._varying(head, signals)
         choices = [names[index] for index in signals]
+        filled = [name for name, values in zip(names, head.T, strict=True) if not np.isnan(values).all()]
+        if np.isrealobj(head) and len(left := [name for name in choices if name in filled]) == 1:
+            check_both_rails(self.headings or names, filled, "column", left)
         if len(signals) == 1:
-            if np.isrealobj(head):
-                check_both_rails(self.headings or names, [names[index] for index in filled], "column", choices)
             return signals
         if rails := as_rails(choices):
             return [names.index(name) for name in rails]
@@ -138,19 +135,21 @@ def as_rails(names: Sequence[str]) -> list[str] | None:
     """
     if len(names) != 2:
         return None
-    words = [re.split(r"[\W_]+", name.lower()) for name in names]
-    difference = next((pair for pair in zip(*words, strict=False) if pair[0] != pair[1]), ())
+    difference = next((pair for pair in zip(*map(_words, names), strict=False) if pair[0] != pair[1]), ())
     return list(names) if difference in _RAIL_NAMES else list(names[::-1]) if difference[::-1] in _RAIL_NAMES else None
 
 
 def check_both_rails(names: Sequence[str], filled: Sequence[str], option: str, choices: Sequence[str]) -> None:
     """Half of a complex signal must not pass for a real one."""
-    for pair in combinations(names, 2):
+    rail_words = {word for pair in _RAIL_NAMES for word in pair}
+    for pair in combinations([name for name in names if rail_words.intersection(_words(name))], 2):
         if as_rails(pair) and (empty := [name for name in pair if name not in filled]):
             cause = f"{empty[0]} is empty" if len(empty) == 1 else "one of them is empty"
-            raise ChoiceNeededError(
-                f"it names {pair[0]} and {pair[1]}, but {cause}. For a real signal", option, choices
-            )
+            raise ChoiceNeededError(f"it names {' and '.join(pair)}, but {cause}. For a real signal", option, choices)
+
+
+def _words(name: str) -> list[str]:
+    return re.split(r"[\W_]+", name.lower())
 
 
 def is_axis(values: NDArray[Any]) -> bool:
