@@ -91,8 +91,9 @@ class Equalizer:
             return result
 
     def check(self, samples: ArrayLike, reference: ArrayLike | None = None) -> Reference:
-        """Raise what `process` would for these values, and change nothing: for a block that is to be cut into several.
+        """Check the values in a block that is to be cut into several, as `process` would, and change nothing.
 
+        The reference's length, and whether the samples may be complex, are left to `process`.
         Returns the reference as labels, with -1 for "unknown".
 
         >>> Equalizer().check([0.2, -0.9], [1.0, -1.0]).tolist()
@@ -107,7 +108,7 @@ class Equalizer:
         if reference is None:
             return block, NO_LABELS, vetting
         labels = as_labels(reference, settings.constellation, settings.outputs)
-        return block, labels, vetting.after_reference(np.asarray(reference), settings)
+        return block, labels, vetting.after_reference(reference, settings)
 
     def _process_other_kind(self, block: NDArray[Any], labels: Reference) -> Block:
         """The first samples say whether the stream is complex, unless the settings have."""

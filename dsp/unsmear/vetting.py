@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from unsmear.constellation import NO_LABEL, UNKNOWN
 from unsmear.errors import UnsmearError
@@ -54,9 +54,9 @@ class Vetting:
             )
         return replace(self, usable=min(int(usable.max(initial=self.usable)), _MAJORITY), unusable=unusable)
 
-    def after_reference(self, reference: NDArray[Any], settings: EqualizerSettings) -> Self:
+    def after_reference(self, given: ArrayLike, settings: EqualizerSettings) -> Self:
         """Refuse the signs of two points as integers, whose -1 would be taken for "unknown"."""
-        if self.are_labels or reference.dtype.kind in "fc":
+        if self.are_labels or (reference := np.asarray(given)).dtype.kind in "fc":
             return self
         if settings.constellation.bits > 1 or not reference.all():
             return replace(self, ones=0, are_labels=True)

@@ -59,7 +59,7 @@ def _may_be_value(cell: str, usual: str) -> bool:
 def column_names(above: Sequence[str], row: str, dialect: Dialect, columns: tuple[int, ...]) -> list[str]:
     """The header's names with any row of units below them, or none if there is no header."""
     units = [""] * len(columns)
-    for line in reversed([line.lstrip("# ") for line in above if re.search(r"\w", line)][-2:]):
+    for line in _header_lines(above):
         cells = dialect.cells(line) if dialect.delimiter else re.findall(r"\S+(?:\s[(\[][^)\]]*[)\]])?", line)
         cells = [unicodedata.normalize("NFKC", cell) for cell in cells]
         if len(cells) <= columns[-1] or (dialect.delimiter is None and len(cells) != len(row.split())):
@@ -73,12 +73,17 @@ def column_names(above: Sequence[str], row: str, dialect: Dialect, columns: tupl
 
 def headings(above: Sequence[str]) -> list[str]:
     """Every name in the header. Rows that lack a column may lack its delimiter too, so theirs is no guide."""
-    for line in reversed([line.lstrip("# ") for line in above if re.search(r"\w", line)][-2:]):
+    for line in _header_lines(above):
         parts = _DELIMITER.split(line) if _DELIMITER.search(line) else line.split()
         cells = [cell.strip().strip('"') for cell in parts]
         if not all(map(_UNITS.fullmatch, filter(None, cells))):
             return cells
     return []
+
+
+def _header_lines(above: Sequence[str]) -> list[str]:
+    """The two that may hold units and names, the nearest to the data first."""
+    return [line.lstrip("# ") for line in reversed(above) if re.search(r"\w", line)][:2]
 
 
 def names_another_unit(above: Sequence[str]) -> bool:

@@ -100,11 +100,15 @@ def turned(block: Block, constellation: Constellation, steps: int) -> Block:
     """The block of a receiver whose output is turned anticlockwise by so many steps of the constellation's symmetry."""
     if not steps % constellation.symmetry:
         return block
-    turn = constellation.turn(steps)
-    table, llrs = constellation.nearest(constellation.points * turn), block.llrs
+    turn, table, llrs = constellation.turn(steps), turned_labels(constellation, steps), block.llrs
     if llrs is not None:
         llrs = bit_llrs(label_costs(llrs, constellation)[:, np.argsort(table)], constellation)
     return Block(block.start, table[block.decisions], (block.soft * turn).astype(block.soft.dtype), llrs=llrs)
+
+
+def turned_labels(constellation: Constellation, steps: int) -> Labels:
+    """For each label, the one that such a turn makes of it."""
+    return constellation.nearest(constellation.points * constellation.turn(steps))
 
 
 def label_costs(llrs: NDArray[np.float32], constellation: Constellation) -> NDArray[np.float32]:

@@ -23,7 +23,7 @@ QUATERNARY = {"prbs13q": ("prbs13", False), "prbs31q": ("prbs31", True)}
 
 NAMES = (*POLYNOMIALS, *QUATERNARY)
 
-_BITS_CHECKED = 384  # a wrong seed gets half of them wrong, and a quarter only once in 1e22 tries
+BITS_CHECKED = 384  # a wrong seed gets half of them wrong, and a quarter only once in 1e22 tries
 _MOST_IMBALANCE = 0.15  # of ones against a half, in that many bits of a PRBS
 _LONGEST_RECURRENCE = 64  # symbols: twice the longest register in use
 _SPARE_EQUATIONS = 48  # beyond the unknowns, so that chance gives a recurrence once in 2⁴⁸ patterns
@@ -61,23 +61,21 @@ def advance(seed: Labels, lags: tuple[int, ...], steps: int) -> Labels:
 
 def find_seed(bits: Labels, lags: tuple[int, ...]) -> Labels | None:
     """The seed of the sequence that `bits` follow, with up to a quarter of them wrong; null if they follow none."""
-    if len(bits) < _BITS_CHECKED:
+    if len(bits) < BITS_CHECKED:
         return None
     order = lags[0]
-    runs = sliding_window_view(bits, _BITS_CHECKED)
-    generator = extend(np.eye(order, dtype=np.uint8), lags, _BITS_CHECKED).astype(np.float32)
+    runs = sliding_window_view(bits, BITS_CHECKED)
+    generator = extend(np.eye(order, dtype=np.uint8), lags, BITS_CHECKED).astype(np.float32)
     predicted = (runs[:, :order].astype(np.float32) @ generator).astype(np.uint8) & 1
     wrong = np.count_nonzero(predicted != runs, axis=1)
-    wrong[abs(predicted.mean(axis=1) - 0.5) > _MOST_IMBALANCE] = (
-        _BITS_CHECKED  # a constant input follows any recurrence
-    )
+    wrong[abs(predicted.mean(axis=1) - 0.5) > _MOST_IMBALANCE] = BITS_CHECKED  # a constant input follows any recurrence
     best = int(wrong.argmin())
-    return advance(runs[best, :order], lags, -best) if wrong[best] < _BITS_CHECKED / 4 else None
+    return advance(runs[best, :order], lags, -best) if wrong[best] < BITS_CHECKED / 4 else None
 
 
 def is_prbs(bits: Labels) -> bool:
     """Whether the bits start as a piece of a known PRBS, inverted or not, and are too many to do so by chance."""
-    first = bits[:_BITS_CHECKED]
+    first = bits[:BITS_CHECKED]
     return any(
         len(first) >= lags[0] + _SPARE_EQUATIONS and np.array_equal(extend(each[: lags[0]], lags, len(each)), each)
         for lags in POLYNOMIALS.values()

@@ -125,8 +125,9 @@ def as_gray_prbs(pattern: Pattern) -> list[Pattern]:
     constellation, ranks = pattern.constellation, pattern.labels[:]
     if constellation.is_complex or constellation.bits == 1 or NO_LABEL in ranks:
         return []
-    labels = np.argsort(constellation.points).astype(np.int16)[ranks]
-    return [replace(pattern, labels=labels)] if prbs.is_prbs(constellation.to_bits(labels).ravel()) else []
+    labels = np.argsort(constellation.points).astype(np.int16)
+    first_bits = constellation.to_bits(labels[ranks[: prbs.BITS_CHECKED]]).ravel()
+    return [replace(pattern, labels=labels[ranks])] if prbs.is_prbs(first_bits) else []
 
 
 def as_written(values: NDArray[Any]) -> NDArray[Any]:

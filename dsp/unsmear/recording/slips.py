@@ -15,7 +15,7 @@ from unsmear.errors import UnsmearError
 from unsmear.files.samples import Lazy, Sliceable, cyclic
 from unsmear.recording.alignment import align
 from unsmear.recording.block_filter import clean_decisions
-from unsmear.recording.conventions import Decoder, turned, with_unknown
+from unsmear.recording.conventions import Decoder, turned, turned_labels, with_unknown
 from unsmear.recording.decoding import of_outputs, outputs_of, part
 from unsmear.recording.extent import EDGE
 from unsmear.recording.references import Pattern
@@ -278,10 +278,7 @@ class Follower:
         return labels
 
     def _turned(self, labels: Reference, turns: int) -> Reference:
-        if not turns:
-            return labels
-        constellation = self._constellation
-        return with_unknown(constellation.nearest(constellation.points * constellation.turn(turns)))[labels]
+        return with_unknown(turned_labels(self._constellation, turns))[labels] if turns else labels
 
 
 def followed(blocks: Iterable[Block], followers: Sequence[Follower]) -> Iterator[Block]:
