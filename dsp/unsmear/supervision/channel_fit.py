@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from unsmear.bursts.finder import WIDEST_OFFSET
 from unsmear.engine.cholesky import Complexes
 from unsmear.engine.tracker import DECIDED, SPAN, Tracker
+from unsmear.estimation.least_squares import windows
 from unsmear.structures.geometry import HISTORY
 from unsmear.supervision.sparsity import sparse_taps
-from unsmear.supervision.windows import windows
 
 PRECURSORS = (0, 3, 7)
 """The choices for how many symbols the channel starts before a symbol's own sample."""

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from unsmear.detectors.table import CELL, COUNT, OFFSET, VARIANCE
 from unsmear.detectors.trellis import Trellis
+from unsmear.estimation.least_squares import windows
 from unsmear.jit.memory import is_a
 from unsmear.structures.geometry import Geometry
 from unsmear.structures.network import NetworkAhead
 from unsmear.structures.taps import INITIAL, LIVE
-from unsmear.supervision.windows import windows
 
 Doubles = NDArray[Any]
 Indices = NDArray[np.intp]

@@ -6,9 +6,9 @@ from unsmear.engine.cholesky import Complexes
 from unsmear.engine.loop import Engine
 from unsmear.engine.monitor import REVIEW
 from unsmear.engine.tracker import SPAN
+from unsmear.estimation.least_squares import windows
 from unsmear.jit.rails import STRIDE
 from unsmear.structures.geometry import HISTORY, Geometry
-from unsmear.supervision.windows import windows
 
 CLEAR = 0.2
 """The NMSE up to which decisions are worth learning from: a slicer then gets one in forty wrong."""
