@@ -20,7 +20,7 @@ from unsmear.state import saving
 from unsmear.state.fields import mismatch
 from unsmear.structures.defaults import resolve
 
-_MAY_DIVERGE = ("structure.", "detector.", "tracker.", "monitor.", "meter.", "energy")
+_MAY_DIVERGE = ("structure.", "detector.", "tracker.", "monitor.", "meter.", "history.", "energy")
 
 
 class Chain:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.engine.cholesky import Complexes, inverse_diagonal, inverse_root, square
+from unsmear.estimation.cholesky import Complexes, inverse_diagonal, inverse_root, square
 from unsmear.jit.compiling import kernel
 
 _WHITENER = 3  # past samples that predict the next

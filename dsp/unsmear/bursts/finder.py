@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 from unsmear.bursts.confirmation import confirms
 from unsmear.bursts.correlator import SPANS, Correlator, correlate
 from unsmear.constellation import Signal
+from unsmear.estimation.channel import WIDEST_OFFSET
 from unsmear.jit.memory import Memory
-
-WIDEST_OFFSET = 0.04
-"""In cycles a symbol. Beyond it a symbol's own pulse turns, and it takes the front end."""
 
 _LONGEST_TEMPLATE = 128  # symbols: enough to find a burst at -5 dB, and the work grows with them
 _FRAME = 512  # symbols that are searched at a time: each search goes over a template's length again, and adds latency

@@ -23,7 +23,8 @@ class Branches(Shared):
     precisions: Floats
     """The mean variance over each branch's."""
     penalties: Floats
-    """The rest of each branch's cost."""
+    """The rest of each branch's cost, in units of `noise`."""
+    noise: float = 1.0
     received: Floats
     """For each symbol of the stride and those ahead, what the structure gave."""
     completed: Floats

@@ -30,7 +30,7 @@ class DecisionFeedback(Detector):
             lead.peer(output).structure.prepare(first, last)
         if lead.tracker.active:
             lead.track(first, last)
-        if not lead.has_peers and plan.waits and not (plan.eventful or lead.structure.has_deferred()):
+        if not lead.has_peers and plan.waits and not (plan.eventful or plan.soft or lead.structure.has_deferred()):
             self._decide_in_stages(lead, plan, first, last)
         else:
             self._decide_in_turn(lead, plan, first, last)
@@ -50,7 +50,7 @@ class DecisionFeedback(Detector):
     @outline
     def _decide_in_stages(self, engine: "Engine", plan: Plan, first: int, last: int) -> None:
         """No weight moves in this run, so all its samples can be filtered first. That gives the same bits, sooner."""
-        quiet = Plan(plan.kind, plan.step_scale, plan.training_scale, True, False, plan.pilots, plan.erased)
+        quiet = Plan(plan.kind, plan.step_scale, plan.known_kind, f32(0), True, False, False, plan.pilots, plan.erased)
         for symbol in range(first, last):
             engine.structure.look(symbol)
         for symbol in range(first, last):
@@ -70,16 +70,19 @@ class DecisionFeedback(Detector):
             shown = Guess(slicer.point(engine.tracker.decisions[symbol]), output, output, output, output)
         update = update_for(plan, symbol, shown.point, slicer)
         structure.feedback.push(symbol, update.target)
-        engine.step_size = structure.learn(symbol, slicer, guess, update)
         engine.meter.note(symbol, shown.point, shown.soft, shown.output)
-        if moving and update.kind == TRAIN:
-            engine.monitor.compare(update.target - guess.output, update.target - shown.output)
+        if plan.soft:
+            engine.detector.weigh(engine, symbol, symbol + 1)
+            if update.kind != TRAIN:
+                error = read(engine.detector.soft.posteriors.errors, symbol * structure.rails, structure.rails)
+                update = Update(update.kind, guess.soft + error, update.step_scale, update.waits)
+        engine.step_size = structure.learn(symbol, slicer, guess, update)
         if structure.forward.turns:
             lever = update.target - guess.output
             if structure.rails == 1:  # the error alone would not pull, since it vanishes where the slope does
                 lever += guess.filtered.real
-            error = along(guess.slope, lever, structure.rails)  # with no branch, the sum stays in a register
-            engine.intake.carrier.errors += error if engine.follows_phase() else f32(0)
+            pull = along(guess.slope, lever, structure.rails)  # with no branch, the sum stays in a register
+            engine.intake.carrier.errors += pull if engine.follows_phase() else f32(0)
         return update
 
     def label(self, engine: "Engine", first: int, last: int) -> None:
@@ -87,23 +90,26 @@ class DecisionFeedback(Detector):
         meter, targets = engine.meter, engine.structure.feedback
         for symbol in range(first, last):
             meter.decisions[symbol] = engine.slicer.label(read(meter.truths, symbol * targets.rails, targets.rails))
-        if self.soft.posteriors.auditing:
-            self.soft.weigh(first, last, self.outputs(engine), targets.line, targets.origin, engine.schedule.pilots)
+        if self.soft.posteriors.auditing and not engine.learns_softly():
+            self.weigh(engine, first, last)
+
+    def weigh(self, engine: "Engine", first: int, last: int) -> None:
+        targets = engine.structure.feedback
+        self.soft.weigh(first, last, self.outputs(engine), targets.line, targets.origin, engine.schedule.pilots)
 
     def outputs(self, engine: "Engine") -> Floats:
         return engine.meter.outputs if self.saturates else engine.meter.softs
 
     def gain_error(self, engine: "Engine") -> float:
-        targets, sums = engine.structure.feedback, spread(0)
-        for at in range(0, STRIDE * targets.rails, LANES):
-            outputs = load(engine.meter.outputs, at)
-            sums = fma(load(targets.line, targets.origin + at) - outputs, outputs, sums)
+        sums = spread(0)
+        for at in range(0, STRIDE * engine.rails, LANES):
+            sums = fma(engine.errors(at), load(engine.meter.outputs, at), sums)
         return f32(total(sums) / f32(STRIDE))
 
     def publish(self, engine: "Engine") -> None:
         feedback = engine.structure.feedback
         engine.structure.copy_weights(LIVE, PUBLISHED)
-        engine.slicer.variance = at_most(self.soft.posteriors.variance, 1)
+        engine.slicer.variance = at_most(self.soft.posteriors.noise, 1)
         if engine.tracker.active:
             engine.publish_tracker(0, feedback.count // feedback.rails)
         if self.soft.posteriors.auditing:

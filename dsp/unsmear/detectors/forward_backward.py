@@ -2,13 +2,29 @@
 
 from typing import Final, NamedTuple, Self
 
+import numpy as np
+
+from unsmear.constellation import NO_LABEL, Reference
 from unsmear.detectors.branches import Branches
 from unsmear.detectors.posteriors import GAUSSIAN, UNLIKELY, Posteriors, likelihood
 from unsmear.jit.compiling import f32, inline
 from unsmear.jit.integers import load_repeated, rough_reciprocal
-from unsmear.jit.lanes import LANES, Lanes, add_pairs, at_least, at_most, fma, highest, load, spread, store, total
+from unsmear.jit.lanes import (
+    LANES,
+    Lanes,
+    add_pairs,
+    at_least,
+    at_most,
+    fma,
+    highest,
+    load,
+    spread,
+    store,
+    total,
+    where_less,
+)
 from unsmear.jit.parts import Floats, Scratch
-from unsmear.jit.rails import STRIDE
+from unsmear.jit.rails import STRIDE, scaled, totals, write
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
 
@@ -24,9 +40,9 @@ class _Sizes(NamedTuple):
 
 
 class ForwardBackward(Shared):
-    """Goes on through a group of the oldest symbols, and meanwhile back from the newest; then back through the group.
+    """Goes on through each symbol as it is received, and back from the newest for each group that is given out.
 
-    A step's results are scaled to the largest of the step before, which is known sooner than their own.
+    A step's results are scaled by those of the step before, which are known sooner than their own.
     """
 
     posteriors: Posteriors
@@ -36,16 +52,22 @@ class ForwardBackward(Shared):
     prunes: Final[bool]
     latency: Final[int]
     group: Final[int]
+    labels: Final[Floats]
+    """The newest in each state."""
     forward: Floats
-    """The probability of each state before the next symbol, given all earlier ones."""
+    """Before each of the last `STRIDE` symbols received, the weight of each state, given all earlier ones."""
+    scales: Floats
+    """One over their sum."""
     likelihoods: Floats
-    """For each of the last `STRIDE` symbols received, by branch."""
+    """For each of those symbols, by branch."""
     running: bool = False
-    """Those two are up to date."""
-    reached: Scratch
-    """As `forward`, before each symbol of the group, and after the last."""
-    squares: Scratch
-    """After each, that times the squared distance to expect of the symbol."""
+    """Those are up to date."""
+    innovations: Floats
+    """For each symbol received, the miss to expect, given no later one. The carrier cannot wait for those."""
+    pulls: Floats
+    """For each rail and branch, the sum over the stride of its probability times its miss."""
+    joint: Scratch
+    """The weight of each state after a symbol, given all others."""
     backward: Scratch
     """The likelihood of all later symbols, by state. Two sets take turns, each with room to work in."""
 
@@ -60,45 +82,47 @@ class ForwardBackward(Shared):
             prunes=prunes,
             latency=shape.latency,
             group=group,
-            forward=floats(states),
-            reached=floats((group + 1) * states),
-            squares=floats(group * states),
+            labels=np.arange(states, dtype=np.float32) % len(shape.points),
+            forward=floats(STRIDE * states),
+            scales=floats(STRIDE),
             likelihoods=floats(STRIDE * states << shape.bits),
+            innovations=floats(2 * STRIDE * shape.rails),
+            pulls=floats(shape.rails * states << shape.bits),
+            joint=floats(states),
             backward=floats(states << shape.bits),
         )
 
+    def start(self, first: int, state: int) -> None:
+        """`state` is the one decided before symbol `first`."""
+        for at in range(self.states):
+            self.forward[(first & STRIDE - 1) * self.states + at] = 1 if at == state else UNLIKELY
+        self.scales[first & STRIDE - 1], self.running = 1, True
+
     @shared
-    def weigh(self, first: int, state: int) -> None:
-        """The posteriors from `first` to the end of its group. `state` is the one decided before it."""
-        if not self.running:
-            for at in range(self.states):
-                self.forward[at] = 1 if at == state else UNLIKELY
+    def extend(self, first: int, last: int, known: Reference) -> None:
+        """Take in these symbols. A `known` one has a prior that is certain."""
+        for symbol in range(first, last):
+            if self.prunes:
+                self._step_on(symbol, known[symbol], _Sizes(self.rails, self.posteriors.bits, self.states, True))
+            else:  # the sizes are then known, and their loops compile away
+                self._step_on(symbol, known[symbol], _Sizes(1, 1, LANES, False))
+
+    @shared
+    def weigh(self, first: int) -> None:
+        """The posteriors from `first` to the end of its group."""
         if self.prunes:
             self._weigh(first, _Sizes(self.rails, self.posteriors.bits, self.states, True))
-        else:  # the sizes are then known, and their loops compile away
+        else:
             self._weigh(first, _Sizes(1, 1, LANES, False))
-        self.running = True
 
     def _weigh(self, first: int, sizes: _Sizes) -> None:
-        count, newest, states = self.group - (first & (self.group - 1)), first + self.latency - 1, sizes.states
-        for symbol in range(max(newest + 1 - self.group, first) if self.running else first, newest + 1):
-            self._take_in(symbol, sizes)
-        for at in range(0, states, LANES):
-            store(self.reached, at, load(self.forward, at))
+        newest, squares = first + self.latency - 1, spread(0)
+        for at in range(0, sizes.states, LANES):
             store(self.backward, self._turn(newest, sizes) + at, spread(1))
-        scale = _scale(self.reached, 0, states)
-        for step in range(max(count, self.latency - count)):
-            if step < count:
-                self._step_on(first + step, step, scale, sizes)
-                scale = _scale(self.reached, (step + 1) * states, states)
-            if step < self.latency - count:
-                self._step_back(newest - step, sizes)
-        for at in range(0, states, LANES):
-            store(self.forward, at, load(self.reached, count * states + at))
-        squares = spread(0)
-        for slot in range(count - 1, -1, -1):
-            squares += self._combine(first + slot, slot, sizes)
-            self._step_back(first + slot, sizes)
+        for symbol in range(newest, first - 1, -1):
+            if symbol <= first | self.group - 1:
+                squares += self._combine(symbol, sizes)
+            self._step_back(symbol, sizes)
         self.posteriors.expected_squares += total(squares)
 
     def _turn(self, symbol: int, sizes: _Sizes) -> int:
@@ -109,34 +133,44 @@ class ForwardBackward(Shared):
         """Where `likelihoods` has this symbol's."""
         return (symbol & (STRIDE - 1)) * sizes.states << sizes.bits
 
-    def _take_in(self, symbol: int, sizes: _Sizes) -> None:
-        scale = GAUSSIAN * f32(sizes.rails) / self.posteriors.noise
-        for branch in range(0, sizes.states << sizes.bits, LANES):
-            exponents = (self._distances(symbol, branch, sizes) + load(self.branches.penalties, branch)) * scale
-            store(self.likelihoods, self._row(symbol, sizes) + branch, likelihood(exponents))
+    def _misses(self, symbol: int, branch: int, sizes: _Sizes) -> tuple[Lanes, Lanes, Lanes]:
+        """How far the symbol lies from a vector of branches on each rail, and the square in units of their variance."""
+        branches, count = self.branches, sizes.states << sizes.bits
+        row = (symbol & (STRIDE - 1)) * sizes.rails * sizes.states + (branch >> sizes.bits)
+        real = load_repeated(branches.completed, row, sizes.bits) if sizes.prunes else spread(branches.received[symbol])
+        real, imaginary = real - load(branches.means, branch), spread(0)
+        if sizes.rails == 2:
+            imaginary = load_repeated(branches.completed, row + sizes.states, sizes.bits)
+            imaginary -= load(branches.means, count + branch)
+        return real, imaginary, fma(real, real, imaginary * imaginary) * load(branches.precisions, branch)
 
-    def _distances(self, symbol: int, branch: int, sizes: _Sizes) -> Lanes:
-        """The symbol's squared distances from a vector of branches, each in units of its own variance."""
-        branches = self.branches
-        if sizes.prunes:
-            row = (symbol & (STRIDE - 1)) * sizes.rails * sizes.states + (branch >> sizes.bits)
-            real = load_repeated(branches.completed, row, sizes.bits)
-            imaginary = load_repeated(branches.completed, row + (sizes.rails - 1) * sizes.states, sizes.bits)
-        else:
-            real = imaginary = spread(branches.received[symbol])
-        distances = branches.distances(branch, real, imaginary, sizes.rails, sizes.states << sizes.bits)
-        return distances * load(branches.precisions, branch)
+    def _before(self, symbol: int, branch: int, sizes: _Sizes) -> Lanes:
+        """The weights of the states that a vector of branches leaves."""
+        return load_repeated(self.forward, (symbol & STRIDE - 1) * sizes.states + (branch >> sizes.bits), sizes.bits)
 
-    def _step_on(self, symbol: int, slot: int, scale: Lanes, sizes: _Sizes) -> None:
-        states, bits = sizes.states, sizes.bits
+    def _step_on(self, symbol: int, label: int, sizes: _Sizes) -> None:
+        states, posteriors, scale = sizes.states, self.posteriors, self.scales[symbol & STRIDE - 1]
+        whole, reals, imaginaries, precision = spread(0), spread(0), spread(0), f32(1) / posteriors.noise
         for state in range(0, states, LANES):
-            reached, squares = spread(-0.0), spread(-0.0)
-            for branch in range(state, states << bits, states):
-                weights = load(self.likelihoods, self._row(symbol, sizes) + branch)
-                weights *= load_repeated(self.reached, slot * states + (branch >> bits), bits)
-                reached, squares = reached + weights, fma(weights, self._distances(symbol, branch, sizes), squares)
-            store(self.reached, (slot + 1) * states + state, fma(reached, scale, _FLOOR))
-            store(self.squares, slot * states + state, squares * scale)
+            allowed = spread(1) if label == NO_LABEL else where_less(abs(load(self.labels, state) - label), 0.5, 1, 0)
+            reached = spread(-0.0)
+            for branch in range(state, states << sizes.bits, states):
+                real, imaginary, squares = self._misses(symbol, branch, sizes)
+                costs = fma(squares, precision, load(self.branches.penalties, branch))
+                weights = likelihood(costs * (GAUSSIAN * f32(sizes.rails))) * allowed
+                store(self.likelihoods, self._row(symbol, sizes) + branch, weights)
+                weights *= self._before(symbol, branch, sizes)
+                reached += weights
+                reals, imaginaries = fma(weights, real, reals), fma(weights, imaginary, imaginaries)
+            reached = fma(reached, scale, _FLOOR)
+            store(self.forward, (symbol + 1 & STRIDE - 1) * states + state, reached)
+            whole += reached
+        weight = total(whole)
+        self.scales[symbol + 1 & STRIDE - 1] = f32(1) / weight
+        if posteriors.doubtful:
+            posteriors.witness(weight, posteriors.noise, label)
+            innovation = scaled(totals(reals, imaginaries, sizes.rails), scale / weight, sizes.rails)
+            write(self.innovations, symbol * sizes.rails, sizes.rails, innovation)
 
     def _step_back(self, symbol: int, sizes: _Sizes) -> None:
         states, backward, count = sizes.states, self.backward, sizes.states << sizes.bits
@@ -152,15 +186,28 @@ class ForwardBackward(Shared):
                 pairs = add_pairs(load(backward, earlier + 2 * at), load(backward, earlier + 2 * at + LANES))
                 store(backward, earlier + at, pairs)
 
-    def _combine(self, symbol: int, slot: int, sizes: _Sizes) -> Lanes:
+    def _combine(self, symbol: int, sizes: _Sizes) -> Lanes:
         """Hand on the symbol's posteriors. Returns lanes that sum to the squared distance to expect of it."""
-        squares, first = spread(-0.0), (slot + 1) * sizes.states
-        for state in range(0, sizes.states, LANES):
-            later = load(self.backward, self._turn(symbol, sizes) + state)
-            store(self.reached, state, load(self.reached, first + state) * later)
-            squares = fma(load(self.squares, slot * sizes.states + state), later, squares)
-        whole = self.posteriors.marginalize(symbol, self.reached, sizes.bits, sizes.states)
-        return at_most(squares * (f32(1) / whole), _LARGEST_SQUARE)
+        states, count, posteriors = sizes.states, sizes.states << sizes.bits, self.posteriors
+        for state in range(0, states, LANES):
+            after = load(self.forward, (symbol + 1 & STRIDE - 1) * states + state)
+            store(self.joint, state, after * load(self.backward, self._turn(symbol, sizes) + state))
+        share = f32(1) / posteriors.marginalize(symbol, self.joint, sizes.bits, states)
+        expected, reals, imaginaries = spread(0), spread(0), spread(0)
+        for state in range(0, states, LANES):
+            later = load(self.backward, self._turn(symbol, sizes) + state) * (share * self.scales[symbol & STRIDE - 1])
+            for branch in range(state, count, states):
+                real, imaginary, squares = self._misses(symbol, branch, sizes)
+                weights = load(self.likelihoods, self._row(symbol, sizes) + branch) * later
+                weights *= self._before(symbol, branch, sizes)
+                expected = fma(weights, squares, expected)
+                if posteriors.doubtful:
+                    reals, imaginaries = fma(weights, real, reals), fma(weights, imaginary, imaginaries)
+                    for at in range(branch, sizes.rails * count, count):
+                        store(self.pulls, at, fma(weights, real if at < count else imaginary, load(self.pulls, at)))
+        if posteriors.doubtful:
+            posteriors.believe(symbol, self.joint, share, -totals(reals, imaginaries, sizes.rails))
+        return at_most(expected, _LARGEST_SQUARE)
 
 
 @inline

@@ -4,7 +4,10 @@ from typing import Final, Self
 
 import numpy as np
 
-from unsmear.jit.lanes import LANES, Lanes, at_most, fma, lane_numbers, load, lowest, padded, spread, where_less
+from unsmear.detectors.posteriors import GAUSSIAN, likelihood
+from unsmear.jit.compiling import f32
+from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, fma, lane_numbers, load, lowest, padded, spread, total, where_less
+from unsmear.jit.rails import power, scaled, totals
 from unsmear.jit.parts import Floats
 from unsmear.jit.sharing import Shared
 from unsmear.structures.geometry import Geometry
@@ -38,6 +41,19 @@ class Points(Shared):
     def distances(self, first: int, output: complex) -> Lanes:
         along, across = load(self.values, first) - output.real, load(self.values, self.width + first) - output.imag
         return fma(along, along, across * across)
+
+    def expect(self, output: complex, variance: float, rails: int) -> tuple[complex, float]:
+        """The mean and variance of the symbol, for a filter's output with this mean squared error."""
+        weights, reals, imaginaries, squares = spread(0), spread(0), spread(0), spread(0)
+        for at in range(0, self.width, LANES):
+            costs = fma(self.distances(at, output), f32(1) / variance, load(self.handicaps, at))
+            weight, along = likelihood(costs * (GAUSSIAN * f32(rails))), load(self.values, at)
+            across = load(self.values, self.width + at)
+            weights, reals, imaginaries = weights + weight, fma(weight, along, reals), fma(weight, across, imaginaries)
+            squares = fma(weight, fma(along, along, across * across), squares)
+        share = f32(1) / total(weights)
+        mean = scaled(totals(reals, imaginaries, 2), share, 2)
+        return mean, at_least(total(squares) * share - power(mean, 2), 0)
 
     def nearest(self, output: complex, variance: float) -> int:
         """The likeliest label for a filter's output with this mean squared error. With none, the nearest."""

@@ -1,4 +1,4 @@
-"""The probability of each bit, and what follows from it: LLRs, the BER to expect, and the GMI."""
+"""The probability of each label, and what follows from it: LLRs, soft symbols, the noise and the evidence."""
 
 import math
 from typing import Final, Self
@@ -8,9 +8,9 @@ import numpy as np
 from unsmear.constellation import NO_LABEL, Labels, Reference
 from unsmear.jit.arithmetic import exp2, logarithm
 from unsmear.jit.compiling import f32, inline
-from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, complex_total, fma, load, spread, store
+from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, complex_total, fma, load, spread, store, total
 from unsmear.jit.parts import Double, Floats, Scratch
-from unsmear.jit.rails import STRIDE
+from unsmear.jit.rails import STRIDE, power, scaled, write
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
 
@@ -23,7 +23,7 @@ GAUSSIAN = f32(-0.5 / math.log(2))
 _LEAST_EXPONENT, _MOST_EXPONENT = math.log2(UNLIKELY), 12
 _VARIANCE_MEMORY = 32  # strides: the variance is then within 5%
 _AUDIT_MEMORY = 512  # audited strides that the expected errors average
-_LEAST_RATIO, _MOST_RATIO = 0.5, 2.0
+_LEAST_RATIO, _MOST_RATIO = 0.5, 1e3  # hard decisions hide all the noise of a dense constellation
 _SMALLEST_PRODUCT = 1e-100
 
 
@@ -34,13 +34,19 @@ def likelihood(exponent: Lanes) -> Lanes:
 
 
 class Posteriors(Shared):
-    """A detector works these out for every stride if LLRs are wanted, and otherwise for a few, as an audit."""
+    """A detector works these out while decisions are in doubt or LLRs are wanted, and otherwise now and then."""
 
     bits: Final[int]
+    rails: Final[int]
     width: Final[int]
     """How many probabilities a detector gives for each symbol, padded. Their index ends in the label."""
     masks: Final[Floats]
     """For each bit, its value at each index."""
+    points: Final[Floats]
+    """The I rail at each index, and then the Q rail."""
+    priors: Final[Floats]
+    """At each index, over the largest."""
+    largest_prior: Final[float]
     wanted: Final[bool]
     odds: Floats
     """For each bit of the stride, the weight of a 0; then, a stride on, that of a 1."""
@@ -48,6 +54,21 @@ class Posteriors(Shared):
     """Those as probabilities."""
     llrs: Scratch
     auditing: bool = True
+    """They are being worked out."""
+    doubtful: bool = False
+    """So many decisions are wrong that the rest of this is needed, up to `evidence`."""
+    errors: Floats
+    """For each symbol of the stride, the error to expect of the output: what learning follows."""
+    beliefs: Floats
+    """And the symbol's own mean."""
+    doubt: float = 0.0
+    """The sum of the symbols' variances."""
+    likelihood: Double = 1.0
+    """Of the stride's outputs, over that which Gaussian noise would give them."""
+    evidence: float = 0.0
+    """Its logarithm, summed since the last review."""
+    trust: float = 1.0
+    """The probability that the symbols are not turned or shifted, as far as pilots say that they are."""
     variance: float = 1.0
     """Of the output about the targets. Wrong decisions make it too small."""
     strides: int = 0
@@ -56,6 +77,7 @@ class Posteriors(Shared):
     """A fading sum of the squared errors that the posteriors expect, which wrong decisions do not bias."""
     target_squares: float = 0.0
     """The same about the targets."""
+    ratio: float = 1.0
     noise: float = 1.0
     """`variance`, corrected by the ratio of those two."""
     expected_errors: Double = 0.0
@@ -70,8 +92,15 @@ class Posteriors(Shared):
     @classmethod
     def of(cls, shape: Geometry, width: int) -> Self:
         masks = np.arange(width) >> np.arange(shape.bits)[::-1, None] & 1
+        points, priors = np.resize(shape.points, width), shape.constellation.priors
         return cls(
             bits=shape.bits,
+            rails=shape.rails,
+            points=np.concatenate([points.real, points.imag]),
+            priors=np.resize(priors / priors.max(), width).astype(np.float32),
+            largest_prior=priors.max(),
+            errors=floats(STRIDE * shape.rails),
+            beliefs=floats(STRIDE * shape.rails),
             width=width,
             masks=masks.astype(np.float32).ravel(),
             wanted=shape.settings.llrs,
@@ -93,14 +122,47 @@ class Posteriors(Shared):
             self.odds[(STRIDE + symbol) * bits + bit] = one = sums.imag
         return zero + one
 
+    def believe(self, symbol: int, weights: Floats, share: float, error: complex) -> None:
+        """Keep what a symbol teaches. Its `weights` times `share` sum to one."""
+        real, imaginary, squares = spread(0), spread(0), spread(0)
+        for at in range(0, self.width, LANES):
+            along, across, values = load(self.points, at), load(self.points, self.width + at), load(weights, at)
+            real, imaginary = fma(values, along, real), fma(values, across, imaginary)
+            squares = fma(values, fma(along, along, across * across), squares)
+        belief = scaled(complex_total(real, imaginary), share, 2)
+        self.doubt += at_least(total(squares) * share - power(belief, 2), 0)
+        write(self.beliefs, symbol * self.rails, self.rails, belief)
+        write(self.errors, symbol * self.rails, self.rails, error)
+
+    def witness(self, weight: float, variance: float, label: int) -> None:
+        """Take in the likelihood of a symbol from the sum of its weights, which had `priors` in them."""
+        prior = self.largest_prior if label == NO_LABEL else f32(1) / self.priors[label & self.width - 1]
+        self.likelihood *= weight * prior / (variance if self.rails == 2 else math.sqrt(variance))
+        if not _SMALLEST_PRODUCT < self.likelihood < 1 / _SMALLEST_PRODUCT:
+            self.take_evidence()
+
+    def take_evidence(self) -> None:
+        self.evidence += f32(math.log(self.likelihood if self.likelihood > 0 else _SMALLEST_PRODUCT))
+        self.likelihood = 1.0
+
+    @shared
+    def overrule(self, first: int, last: int, decisions: Labels, known: Reference) -> None:
+        """Decide each bit by its own odds. Known symbols keep the decisions that were made without knowing them."""
+        for symbol in range(first, last):
+            label = 0
+            for at in range(symbol * self.bits, (symbol + 1) * self.bits):
+                label = 2 * label + (self.odds[STRIDE * self.bits + at] > self.odds[at])
+            decisions[symbol] = label if known[symbol] == NO_LABEL else decisions[symbol]
+
     @shared
     def report(self, first: int, last: int, decisions: Labels, sent: Reference, spent: Labels) -> None:
         """Judge these symbols' decisions, and make their LLRs."""
         bits, errors, product, size = self.bits, self.expected_errors, self.product, STRIDE * self.bits
         for at in range(first * bits & -LANES, last * bits, LANES):
             zeros, ones = load(self.odds, at), load(self.odds, size + at)
-            share = 1 / (zeros + ones)
-            zeros, ones = at_most(at_least(zeros * share, UNLIKELY), 1), at_most(at_least(ones * share, UNLIKELY), 1)
+            share, guess = self.trust / (zeros + ones), (f32(1) - self.trust) * f32(0.5)
+            zeros = at_most(at_least(fma(zeros, share, guess), UNLIKELY), 1)
+            ones = at_most(at_least(fma(ones, share, guess), UNLIKELY), 1)
             store(self.chances, at, zeros)
             store(self.chances, size + at, ones)
             store(self.llrs, at, logarithm(zeros / ones))
@@ -121,22 +183,20 @@ class Posteriors(Shared):
         share = f32(0.5) if moving else f32(2) / f32(self.strides + 1)
         self.variance = at_least(fma(share, squares / f32(STRIDE) - self.variance, self.variance), 1e-9)
         if self.auditing:
-            keep = f32(1) - f32(2) / f32(self.strides + 1)
-            self.expected_squares, self.target_squares = (
-                self.expected_squares * keep,
-                (self.target_squares + squares) * keep,
-            )
+            self.target_squares += squares
+            self.ratio = (self.expected_squares + UNLIKELY) / (self.target_squares + UNLIKELY)
+            self.expected_squares *= f32(1) - share
+            self.target_squares *= f32(1) - share
             if self.audited_bits > _AUDIT_MEMORY * STRIDE * self.bits:
                 self.expected_errors *= 1 - 1 / _AUDIT_MEMORY
                 self.audited_bits *= 1 - 1 / _AUDIT_MEMORY
-        ratio = (self.expected_squares + UNLIKELY) / (self.target_squares + UNLIKELY)
-        self.noise = self.variance * at_most(at_least(ratio, _LEAST_RATIO), _MOST_RATIO)
+        self.noise = self.variance * at_most(at_least(self.ratio, _LEAST_RATIO), _MOST_RATIO)
+        self.doubt = f32(0)
 
-    def forget(self) -> None:
-        """In Python: the link has changed, so the figures start again."""
-        self.strides = 0
-        share = min(STRIDE / max(self.audited_bits, 1), 1)
-        self.expected_errors, self.audited_bits = self.expected_errors * share, self.audited_bits * share
+    def forget(self, noise: float | None = None) -> None:
+        """In Python: the link has changed, so the figures start again, from this noise if it is known."""
+        self.strides = self.expected_squares = self.target_squares = self.expected_errors = self.audited_bits = 0
+        self.noise = noise or self.noise
 
     def clear(self) -> None:
         """In Python: start the GMI again."""

@@ -127,7 +127,7 @@ class PrunedViterbi(Search):
             for label in range(0, self._width(), LANES):
                 branch, branch_count = first + label, self.states << self.bits
                 distances = branches.distances(branch, received.real, received.imag, self.rails, branch_count)
-                before = load(branches.penalties, branch) + self.costs[old + each]
+                before = fma(load(branches.penalties, branch), branches.noise, self.costs[old + each])
                 costs = fma(distances, load(branches.precisions, branch), before)
                 costs = where_less(lane_numbers(), 1 << self.bits, costs, WORST)
                 store(self.candidates, each * self._width() + label, costs)

@@ -10,9 +10,11 @@ from unsmear.detectors.posteriors import GAUSSIAN, Posteriors, likelihood
 from unsmear.jit.compiling import f32
 from unsmear.jit.lanes import LANES, at_least, fma, lane_numbers, load, padded, spread, store, total, where_less
 from unsmear.jit.parts import Floats, Scratch
-from unsmear.jit.rails import clipped, rail_of, read
+from unsmear.jit.rails import clipped, rail_of, read, scaled, totals
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
+
+_LEAST_GAIN = 0.1  # of the levels: the output has then next to no signal
 
 
 class SoftFeedback(Shared):
@@ -27,14 +29,12 @@ class SoftFeedback(Shared):
     size: Final[int]
     count: Final[int]
     """Floats fed back."""
-    points: Final[Floats]
-    """The labels' I rails, padded, then their Q rails."""
     present: Final[Floats]
-    """Each label's prior, and zero for that padding."""
+    """Each label's prior, and zero for the padding."""
     energies: Final[Floats]
-    """Where `levels` are not measured, what makes up for a least-squares filter's shrinking them."""
+    """What makes up for a least-squares filter's shrinking the points."""
     levels: Floats
-    """Like `points`, as the output has them."""
+    """The labels' I rails, padded, then their Q rails: as the output has them, but for that shrinking."""
     weights: Floats
     """For each rail, the feedback's, oldest input first, twice over."""
     means: Floats
@@ -47,15 +47,13 @@ class SoftFeedback(Shared):
     def of(cls, shape: Geometry, count: int) -> Self:
         constellation, width = shape.constellation, padded(len(shape.points))
         points, priors = np.resize(shape.points, width), constellation.priors
-        shrunk = (constellation.is_shaped or not constellation.is_grid) and not shape.published
         return cls(
             posteriors=Posteriors.of(shape, width),
             rails=shape.rails,
             size=len(priors),
             count=count,
-            points=np.concatenate([points.real, points.imag]),
             present=np.pad(priors / priors.max(), (0, width - len(priors))).astype(np.float32),
-            energies=np.abs(points) ** 2 * np.float32(shrunk * shape.rails * -GAUSSIAN),
+            energies=np.abs(points) ** (0 if shape.published else 2) * np.float32(shape.rails * -GAUSSIAN),
             levels=floats(2 * width),
             weights=floats(4 * LANES),
             means=floats(LANES),
@@ -67,39 +65,58 @@ class SoftFeedback(Shared):
     @shared
     def adopt(self, measured: Floats, places: NDArray[np.int32], weights: Floats, end: int, width: int) -> None:
         """Take the slicer's levels, and the feedback's rows, of which the first ends at `end`."""
+        posteriors, gain = self.posteriors, f32(0)
         for rail in range(self.rails):
             for label in range(self.size):
-                self.levels[rail * self.posteriors.width + label] = measured[places[2 * label + rail]]
+                at = rail * posteriors.width + label
+                self.levels[at] = measured[places[2 * label + rail]]
+                gain = fma(self.levels[at] * posteriors.points[at], self.present[label], gain)
             for age in range(1, min(self.count, LANES) + 1):
                 at = (2 * rail + 1) * LANES - age
                 self.weights[at] = self.weights[at + LANES] = clipped(weights[end + rail * width - age], 100)
+        for at in range(0, 2 * posteriors.width, LANES):
+            store(self.levels, at, load(self.levels, at) / at_least(gain * posteriors.largest_prior, _LEAST_GAIN))
 
     @shared
     def weigh(self, first: int, last: int, outputs: Floats, targets: Floats, origin: int, known: Reference) -> None:
         """`known` has the symbols whose target was the one sent."""
-        rails, width, noise = self.rails, self.posteriors.width, self.posteriors.noise
+        posteriors, rails, width = self.posteriors, self.rails, self.posteriors.width
         for symbol in range(first, last):
             lane = symbol * rails & (LANES - 1)
             real, doubt = self._feed_back(0, lane)
             imaginary, more_doubt = self._feed_back(1, lane) if rails == 2 else (f32(0), f32(0))
             output = read(outputs, symbol * rails, rails) + complex(real, imaginary)
-            variance, squares = noise + doubt + more_doubt, spread(0)
-            scale = GAUSSIAN * f32(rails) / variance
+            variance = posteriors.noise + doubt + more_doubt
             for at in range(0, width, LANES):
                 along, across = load(self.levels, at) - output.real, load(self.levels, width + at) - output.imag
-                distances = fma(along, along, across * across)
-                weights = likelihood(fma(distances, scale, load(self.energies, at))) * load(self.present, at)
-                store(self.probabilities, at, weights)
-                squares = fma(weights, distances, squares)
-            scale = f32(1) / self.posteriors.marginalize(symbol, self.probabilities, self.posteriors.bits, width)
-            share = noise / variance
-            squared_noise = noise * (f32(1) - share) + share * share * total(squares) * scale
-            self.posteriors.expected_squares += clipped(squared_noise, 16)
+                squares = fma(along, along, across * across)
+                weights = likelihood(fma(squares, GAUSSIAN * f32(rails) / variance, load(self.energies, at)))
+                store(self.probabilities, at, weights * load(self.present, at))
+            weight = posteriors.marginalize(symbol, self.probabilities, posteriors.bits, width)
+            if known[symbol] != NO_LABEL:
+                weight = self.probabilities[known[symbol] & self.size - 1]
+                for at in range(0, width, LANES):
+                    store(self.probabilities, at, spread(0))
+                self.probabilities[known[symbol] & self.size - 1] = weight
+            error, share = self._expect(output, f32(1) / weight, variance), posteriors.noise / variance
+            if posteriors.doubtful:
+                posteriors.witness(weight, variance, known[symbol])
+                posteriors.believe(symbol, self.probabilities, f32(1) / weight, scaled(error, share, 2))
             for rail in range(rails if self.count else 0):
-                target, doubtful = targets[origin + symbol * rails + rail], known[symbol] == NO_LABEL
-                self._update(
-                    rail, lane + rail, rail_of(output, rail), target, variance / f32(rails), scale * f32(doubtful)
-                )
+                target = targets[origin + symbol * rails + rail]
+                self._update(rail, lane + rail, rail_of(error, rail), target, variance / f32(rails), f32(1) / weight)
+
+    def _expect(self, output: complex, scale: float, variance: float) -> complex:
+        """The error to expect of this output. Its square goes to the noise, but for the feedback's share."""
+        posteriors, squares, reals, imaginaries = self.posteriors, spread(0), spread(0), spread(0)
+        for at in range(0, posteriors.width, LANES):
+            along, across = load(self.levels, at) - output.real, load(self.levels, posteriors.width + at) - output.imag
+            weights = load(self.probabilities, at) * scale
+            reals, imaginaries = fma(weights, along, reals), fma(weights, across, imaginaries)
+            squares = fma(weights, fma(along, along, across * across), squares)
+        share = posteriors.noise / variance
+        posteriors.expected_squares += clipped(posteriors.noise * (f32(1) - share) + share * share * total(squares), 16)
+        return totals(reals, imaginaries, 2)
 
     def _feed_back(self, rail: int, lane: int) -> tuple[float, float]:
         """The mean and variance of what the errors have taken from this rail."""
@@ -110,24 +127,20 @@ class SoftFeedback(Shared):
         weights = load(self.weights, first)
         return total(weights * load(self.means, 0)), at_least(total(weights * gains), 0)
 
-    def _update(self, rail: int, lane: int, output: float, target: float, variance: float, scale: float) -> None:
-        """Learn from one rail's output about the old errors, and put its own in place of the oldest."""
-        means, squares, levels = spread(0), spread(0), spread(0)
+    def _update(self, rail: int, lane: int, error: float, target: float, variance: float, scale: float) -> None:
+        """Learn from one rail's error about the old errors, and put its own in place of the oldest."""
+        means, squares = spread(0), spread(0)
         for at in range(0, self.posteriors.width, LANES):
             place, probabilities = rail * self.posteriors.width + at, load(self.probabilities, at) * scale
-            errors = load(self.points, place) - target
+            errors = load(self.posteriors.points, place) - target
             means, squares = fma(errors, probabilities, means), fma(errors * errors, probabilities, squares)
-            levels = fma(load(self.levels, place) - output, probabilities, levels)
         mean = total(means)
         doubt = at_least(fma(-mean, mean, total(squares)), 0)
         own = where_less(abs(lane_numbers() - lane), 0.5, 1, 0)
         gains = load(self.gains, rail * LANES) / variance * (1 - own)
         store(self.gains, rail * LANES, gains * (doubt - variance))
-        store(
-            self.means,
-            0,
-            clipped(fma(gains, total(levels), fma(own, mean - load(self.means, 0), load(self.means, 0))), 4),
-        )
+        kept = fma(own, mean - load(self.means, 0), load(self.means, 0))
+        store(self.means, 0, clipped(fma(gains, error, kept), 4))
         crossed = (gains + own) * doubt
         store(self.probabilities, self.posteriors.width, crossed)
         for at in range(LANES):

@@ -48,8 +48,8 @@ class Table(Part):
         return CELL * (window & (self.cells - 1) & (self.branches - 1))
 
     @outline
-    def spread_over(self, branches: Branches, variance: float, shrinks: bool) -> None:
-        """Give each branch its cell's offset and variance. Costs are in units of `variance`, the mean.
+    def spread_over(self, branches: Branches, shrinks: bool) -> None:
+        """Give each branch its cell's offset and variance. Costs are in units of the mean variance.
 
         A least-squares filter `shrinks` each symbol by a share that equals its mean squared error. Its squared miss,
         less that share of the symbol's energy, is the exact likelihood on a linear channel; undoing the shrinkage
@@ -67,8 +67,8 @@ class Table(Part):
                 store(self.offsets, at, fma(newest, shrinkage, load(self.offsets, at)) if self.cells > 1 else spread(0))
                 energies = fma(newest, newest, energies)
             store(branches.precisions, branch, 1 / variances)
-            penalties = logarithm(variances) + load(self.handicaps, branch) - energies * f32(shrinks) / variances
-            store(branches.penalties, branch, penalties * at_most(variance, 1))
+            energies = energies / variances if shrinks else spread(1)
+            store(branches.penalties, branch, logarithm(variances) + load(self.handicaps, branch) - energies)
 
     def _copy_cells(self, variances: Floats) -> None:
         table, cells, pooled = self.weights.values, min(self.cells, self.branches), f32(1e-9)

@@ -17,7 +17,7 @@ from unsmear.engine.carrier import GROUP, phasor
 from unsmear.engine.schedule import Plan, update_for
 from unsmear.jit.buffers import copy
 from unsmear.jit.compiling import f32, outline
-from unsmear.jit.lanes import LANES, fma, load, spread, store, total, where_less
+from unsmear.jit.lanes import LANES, at_most, fma, load, spread, store, total, where_less
 from unsmear.jit.parts import Floats, Integers, Scratch, Size, Static
 from unsmear.jit.rails import STRIDE, along, any_above_zero, clipped, each_rail, rail_of, read, turned, write
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN
@@ -139,15 +139,19 @@ class Trellis(Detector):
         while start < last:
             stop = min((start | self.group - 1) + 1, last) if self.primed else first
             if self.primed:
-                if not soft.posteriors.auditing:
-                    soft.running = False
-                elif start & (soft.group - 1) == 0 or not soft.running:
-                    soft.weigh(start, self.window & ((self.table.branches >> self.bits) - 1))
+                soft.running &= soft.posteriors.auditing
+                if soft.posteriors.auditing and (start & (soft.group - 1) == 0 or not soft.running):
+                    if not soft.running:
+                        soft.start(start, self.window & ((self.table.branches >> self.bits) - 1))
+                        soft.extend(start, start + self.latency, engine.priors())
+                    soft.weigh(start)
                 self._give_out(engine, start, stop)
             if not engine.tracker.active:
                 for front in range(start + self.latency, stop + self.latency):
                     self._receive(engine, front)
             self.viterbi.extend(soft.branches, start + self.latency, stop + self.latency)
+            if soft.running:
+                soft.extend(start + self.latency, stop + self.latency, engine.priors())
             if stop & (self.group - 1) == 0 or not self.primed:
                 self.path, self.depth = self.viterbi.best_path(stop + self.latency), self.latency
                 if stop == STRIDE or self.viterbi.prunes:  # a list of a few paths costs little to go through
@@ -184,7 +188,7 @@ class Trellis(Detector):
         return f32(received - branches.means[rail * self.table.branches + window])
 
     def _follow_phase(self, engine: "Engine", front: int) -> None:
-        """The phase cannot wait for final decisions, so it follows the best survivor's newest, and the pilots."""
+        """The phase cannot wait for final decisions. It follows the newest posteriors, or the best survivor."""
         structure, bits, path, carrier = engine.structure, self.bits, self.path, engine.intake.carrier
         pilots = engine.schedule.pilots
         for age in range(min(GROUP + self.memory, self.latency) * engine.schedule.any_pilot):
@@ -192,6 +196,8 @@ class Trellis(Detector):
                 path ^= ((path >> age * bits ^ pilots[front - age]) & ((1 << bits) - 1)) << age * bits
         for age in range(GROUP):
             lever = -self._miss(front - age, path >> age * bits & (self.table.branches - 1))
+            if engine.learns_softly():
+                lever = -read(self.soft.innovations, (front - age) * self.rails, self.rails)
             if self.rails == 1:
                 lever += self.soft.branches.received[front - age] + structure.biases.values[PUBLISHED * LANES]
             carrier.errors += along(read(self.slopes, (front - age) * self.rails, self.rails), lever, self.rails)
@@ -212,8 +218,11 @@ class Trellis(Detector):
         if last == STRIDE and plan.kind == TRACK and any_above_zero(self.step_scales):
             for at in range(0, STRIDE * self.rails, LANES):
                 scales = each_rail(self.step_scales, at, self.rails)
-                store(self.errors, at, where_less(0, scales, -load(self.misses, at), 0))
+                errors = load(self.soft.posteriors.errors, at) if plan.soft else -load(self.misses, at)
+                store(self.errors, at, where_less(0, scales, errors, 0))
             engine.step_size = engine.structure.track(self.errors, self.step_scales)
+            if plan.soft and not engine.intake.any_erased:
+                self.target.allow_for_doubt(targets, self.soft.pulls, self.errors, engine.structure.amounts)
 
     @outline
     def _learn_each(self, engine: "Engine", plan: Plan, first: int, last: int) -> None:
@@ -221,21 +230,19 @@ class Trellis(Detector):
         for symbol in range(first, last):
             window, miss = self.windows[symbol] & (table.branches - 1), read(self.misses, symbol * rails, rails)
             update, error = update_for(plan, symbol, slicer.point(engine.meter.decisions[symbol]), slicer), -miss
-            at_once = update.kind == TRAIN or update.kind == BLIND or (self.nimble and update.kind != HOLD)
-            self.step_scales[symbol] = f32(0) if at_once else update.step_scale
+            sure = update.kind == TRAIN or (update.kind != HOLD and not plan.soft)
+            at_once = update.kind == TRAIN or update.kind == BLIND or (self.nimble and sure)
+            self.step_scales[symbol] = f32(0) if at_once or self.nimble else update.step_scale
             if at_once:
                 error, layer_error = structure.errors_now(symbol, phasor(self.angles[symbol]), table.offset(window))
-                if engine.tracker.active:
-                    engine.monitor.compare(error, miss)
-                else:
-                    miss = -error
-                    write(self.misses, symbol * rails, rails, miss)
+                miss = -error
+                write(self.misses, symbol * rails, rails, miss)
                 engine.step_size = structure.learn_ahead(symbol, update.target + miss, error, layer_error, update)
             engine.step_size *= f32(update.kind != HOLD)
-            trained = update.kind == TRAIN and plan.pilots[symbol] != NO_LABEL
+            trained = update.kind == TRAIN
             if self.record.is_running() or (self.record.open and trained):
                 self.record.add(structure.forward, symbol, window & ((1 << self.bits) - 1), -error, trained)
-            if table.cells > 1 and update.kind != HOLD:
+            if table.cells > 1 and sure:
                 table.learn(window, miss + table.offset(window))
 
     @outline
@@ -262,9 +269,9 @@ class Trellis(Detector):
 
     def gain_error(self, engine: "Engine") -> float:
         """At the right gain the error is orthogonal to the output of a filter that adapts, or else to the target."""
-        targets, products = engine.structure.feedback, spread(0)
+        products = spread(0)
         for at in range(0, STRIDE * self.rails, LANES):
-            errors = load(targets.line, targets.origin + at) - load(engine.meter.outputs, at)
+            errors = engine.errors(at)
             signal = fma(errors, f32(self.pinned), load(self.soft.branches.received, at))
             products = fma(errors, signal, products)
         return f32(total(products) / (engine.energy * f32(STRIDE)))
@@ -278,7 +285,8 @@ class Trellis(Detector):
                 engine.tracker.remix(branches.received, engine.position, engine.position + self.latency)
         self.strides = (self.strides + 1) % _STRIDES_A_TABLE
         if self.stale or self.strides == 0:
-            self.table.spread_over(branches, self.soft.posteriors.variance, not self.pinned)
+            self.table.spread_over(branches, not self.pinned)
+        branches.noise = at_most(self.soft.posteriors.noise, 1)
         feedback = structure.feedback
         for rail in range(self.rails):
             end, bias = feedback.row(PUBLISHED, rail + 1), structure.biases.values[PUBLISHED * LANES + rail]
@@ -299,6 +307,8 @@ class Trellis(Detector):
         for at in range(0, self.latency * self.turns, LANES):
             store(self.angles, at, load(self.angles, STRIDE + at) - angle)
         copy(self.slopes, 0, self.slopes, STRIDE * self.rails, kept * self.turns)
+        for at in range(0, self.rails * self.table.branches * self.soft.posteriors.doubtful, LANES):
+            store(self.soft.pulls, at, spread(0))
 
     def copy_weights(self, source: int, target: int) -> None:
         if self.table.cells > 1:

@@ -73,7 +73,7 @@ class Viterbi(Search):
             means, precisions = load(branches.means, branch), load(branches.precisions, branch)
             store(self.terms, _SQUARE + branch, unzipped(precisions))
             store(self.terms, _LINEAR + branch, unzipped(-2 * means * precisions))
-            constants = fma(means * precisions, means, load(branches.penalties, branch))
+            constants = fma(means * precisions, means, load(branches.penalties, branch) * branches.noise)
             store(self.terms, _CONSTANT + branch, unzipped(constants))
 
     @outline

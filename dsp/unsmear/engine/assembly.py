@@ -7,14 +7,15 @@ from unsmear.detectors.feedback import build_decision_feedback
 from unsmear.detectors.slicer import build_slicer
 from unsmear.detectors.trellis import build_trellis
 from unsmear.engine.carrier import Carrier, Loop
+from unsmear.engine.history import History
 from unsmear.engine.intake import Intake
 from unsmear.engine.level import MISSING, Level
 from unsmear.engine.loop import Engine
 from unsmear.engine.meter import Meter
 from unsmear.engine.monitor import Monitor
 from unsmear.engine.schedule import BLIND_MODE, MODES, TRAINING, Schedule
-from unsmear.engine.status import State, Status
-from unsmear.engine.tracker import SPAN, Tracker
+from unsmear.engine.status import Status
+from unsmear.engine.tracker import Tracker
 from unsmear.jit.lanes import LANES
 from unsmear.jit.rails import STRIDE
 from unsmear.structures import blueprint
@@ -27,7 +28,7 @@ _PUBLISHED_LIMIT = 1e12
 
 
 def build_engine(shape: Geometry) -> Engine:
-    settings, stride = shape.settings, STRIDE * shape.rails
+    settings = shape.settings
     structure, schedule = blueprint(settings).build(shape), _schedule(shape)
     return Engine(
         rails=shape.rails,
@@ -40,20 +41,9 @@ def build_engine(shape: Geometry) -> Engine:
         slicer=build_slicer(shape),
         intake=_intake(shape),
         schedule=schedule,
-        monitor=Monitor(
-            rails=shape.rails,
-            error_scale=shape.half_gap**-2,
-            on_circle=shape.constellation.has_constant_modulus,
-            weights=floats(stride),
-            sums=floats(3 * LANES),
-        ),
-        status=Status(
-            state=State.ACQUIRING,
-            guards=settings.supervised,
-            announced_mode=schedule.stage,
-            response=np.zeros(4 * SPAN * shape.spacing * shape.slots),
-            probed=np.zeros(2 * shape.channels + 1),
-        ),
+        monitor=Monitor.of(shape),
+        history=History.of(shape),
+        status=Status(guards=settings.supervised, announced_mode=schedule.stage),
         meter=Meter.of(shape),
         tracker=Tracker.of(shape),
         turns=floats(STRIDE),
@@ -73,6 +63,7 @@ def _schedule(shape: Geometry) -> Schedule:
         annealing=min(settings.training_symbols, _LONGEST_DESIGN) if shape.has_trellis else settings.training_symbols,
         tracking_scale=settings.tracking_step / settings.step,
         pilots=np.full(2 * STRIDE, NO_LABEL, np.int16),
+        no_pilots=np.full(2 * STRIDE, NO_LABEL, np.int16),
         spent=np.zeros(2 * STRIDE, np.uint8),
         stage=TRAINING if budget else BLIND_MODE if starts_blind else after,
         entered=TRAINING,
@@ -99,7 +90,7 @@ def _intake(shape: Geometry) -> Intake:
             acquired=shape.published or settings.initial_taps is not None,
             limit=_PUBLISHED_LIMIT if shape.published else 100,
             sums=floats(3 * LANES),
-            usual=np.repeat([0, 1 / shape.parts], LANES).astype(np.float32),
+            usual=weights(np.repeat([0, 1 / shape.parts], LANES)),
         ),
         carrier=Carrier(
             is_shared=settings.outputs > 1,

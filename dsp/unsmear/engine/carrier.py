@@ -116,6 +116,9 @@ class Carrier(Loop):
         self.pull, self.errors = fma(self.gain, turn, self.pull), f32(0)
         return turn
 
+    def speed_up(self, radians: float) -> None:
+        self.motion.values[FREQUENCY] = min(max(self.motion.values[FREQUENCY] + radians / (2 * math.pi), -0.5), 0.5)
+
     def _turn(self, angle: float) -> None:
         turn = phasor(angle)
         self.angle, self.cosine, self.sine = angle, turn.real, turn.imag
@@ -125,7 +128,7 @@ class Carrier(Loop):
         """Move on by so many symbols, and hand the angle to the oscillator."""
         motion = self.motion.values
         motion[PHASE] += motion[FREQUENCY] * symbols + self.angle / (2 * math.pi)
-        motion[FREQUENCY] = min(max(motion[FREQUENCY] + self.pull / (2 * math.pi * _DAMPING), -0.5), 0.5)
+        self.speed_up(self.pull / _DAMPING)
         motion[TIME] += symbols
         self.adapt()
         if self.is_shared:

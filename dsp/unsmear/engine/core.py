@@ -47,7 +47,7 @@ class Core:
         self.memories: list[Memory[Any]] = [Memory(build_engine(shape), baked=baked) for shape in shapes]
         self.engines: list[Engine] = [memory.state for memory in self.memories]
         self.engine, self._linked = self.engines[0], False
-        self.supervisors = [*map(Supervisor, shapes, self.engines)]
+        self.supervisors = [Supervisor(*each, self.engines) for each in zip(shapes, self.memories, strict=True)]
         for engine, supervisor in zip(self.engines, self.supervisors, strict=True):
             engine.addresses[:] = [memory.address for memory in self.memories]
             supervisor.instruct()
@@ -67,7 +67,7 @@ class Core:
     def compile(self) -> None:
         """Uses up a new core."""
         self.flush()
-        self.supervisors[0].motion.compile()
+        self.supervisors[0].controls.compile()
 
     def process(self, samples: NDArray[Any], labels: Reference) -> Block:
         spacing = self.shape.spacing
@@ -105,7 +105,6 @@ class Core:
             engine.intake.samples_taken = engine.intake.invalid_samples = engine.structure.skipped = 0
             engine.status.scored = engine.status.bit_errors = 0
             phases = engine.intake.carrier.motion.generations()[:, PHASE]
-            engine.status.anchor_phase -= phases[0]
             phases -= phases[0].copy()
             supervisor.instruct()
 

@@ -137,6 +137,10 @@ class Intake(Part):
                 self.erased[symbol] = self.erased[symbol + STRIDE] if symbol < kept else 0
                 self.any_erased |= self.erased[symbol] != 0
 
+    def recondition(self) -> None:
+        """In Python: have the kernel condition again the samples that it keeps."""
+        self.conditioned, self.erased[:], self.any_erased = self.earliest, 0, False
+
     def begin_burst(self) -> None:
         self.earliest = self.filled = self.conditioned = -self.reach * self.spacing
         for at in range(self.lead):

@@ -39,7 +39,7 @@ class Level(Part):
     """The power of a conditioned sample from which it is erased."""
     sums: Floats
     """In this review: of the conditioned samples that were not erased, of their squares, and their count."""
-    usual: Floats
+    usual: Weights
     """Their mean and power while all was well."""
     reviews: int = 0
     """How many that averages."""
@@ -87,8 +87,8 @@ class Level(Part):
         if well:
             self.reviews = min(max(self.reviews, 0) + 1, _LONGEST_AVERAGE)
             for at, memory in ((MEANS, self.reviews), (POWERS, min(self.reviews, 64))):
-                usual = load(self.usual, at)
-                store(self.usual, at, usual + (load(self.sums, at) / counts - usual) / f32(memory))
-            self.power = total(load(self.usual, POWERS)) * f32(self.channels) / f32(LANES * self.inputs)
+                usual = load(self.usual.values, at)
+                store(self.usual.values, at, usual + (load(self.sums, at) / counts - usual) / f32(memory))
+        self.power = total(load(self.usual.values, POWERS)) * f32(self.channels) / f32(LANES * self.inputs)
         for at in range(0, 3 * LANES, LANES):
             store(self.sums, at, spread(0))

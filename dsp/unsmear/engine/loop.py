@@ -8,19 +8,21 @@ from numpy.typing import NDArray
 
 from unsmear.constellation import Labels, Reference
 from unsmear.detectors.slicer import Slicer
-from unsmear.engine.carrier import FREQUENCY, PULL_IN_GAIN
+from unsmear.engine.carrier import FREQUENCY, PHASE, PULL_IN_GAIN
+from unsmear.engine.history import History
 from unsmear.engine.intake import Intake
 from unsmear.engine.meter import Meter
-from unsmear.engine.monitor import MOSTLY_KNOWN, REVIEW, Monitor
+from unsmear.engine.monitor import MOSTLY_KNOWN, Monitor
 from unsmear.engine.schedule import Plan, Schedule
 from unsmear.engine.status import Status
 from unsmear.engine.tracker import Tracker
 from unsmear.jit.buffers import copy
 from unsmear.jit.compiling import f32, kernel, outline, unsigned
-from unsmear.jit.lanes import LANES, at_least, at_most, fma, load, spread, total
+from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, fma, load, spread, total
 from unsmear.jit.parts import Doubles, Floats, Part, Static, placed_at
 from unsmear.jit.rails import STRIDE, ZERO, along, read, sum_of_squares
-from unsmear.structures.base import BLIND, HOLD, TRACK
+from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN
+from unsmear.structures.geometry import REVIEW
 from unsmear.structures.taps import LIVE, PUBLISHED, RECENT, TRUSTED
 
 # The rows that `run` can note, so that several outputs can share their phase. For each symbol: its phase error, how far
@@ -50,6 +52,7 @@ class Engine(Part):
     intake: Intake
     schedule: Schedule
     monitor: Monitor
+    history: History
     status: Status
     meter: Meter
     tracker: Tracker
@@ -78,18 +81,38 @@ class Engine(Part):
         schedule, detector = self.schedule, self.detector
         if schedule.trains_known() or self.intake.any_marked or schedule.any_pilot:
             front = last + detector.latency
-            used = front if self.tracker.active or self.follows_phase() else last
+            used = front if self.tracker.active or self.follows_phase() or self._takes_priors() else last
             schedule.choose_pilots(self.intake.labels, first, used, front)
         if first == 0 or detector.stale:
             self._publish()
 
     def plan(self) -> Plan:
         schedule, intake, kind = self.schedule, self.intake, self._usual_kind()
-        step_scale = f32(0) if kind == HOLD else schedule.tracking_scale * schedule.boost
+        step_scale = f32(0) if kind == HOLD else schedule.tracking_scale
         step_scale *= intake.level.caution if self.status.guards and self.detector.latency > 0 else f32(1)
         eventful = schedule.any_pilot or intake.any_erased or self.tracker.active
-        waits = self.structure.may_wait(kind)
-        return Plan(kind, step_scale, schedule.training_scale, waits, eventful, schedule.pilots, intake.erased)
+        waits, soft = self.structure.may_wait(kind), self.learns_softly()
+        # Among doubtful decisions a pilot is no more than a certain prior, since those that are fed back may be wrong.
+        trains = schedule.known_kind == TRAIN and (schedule.acquiring or not soft)
+        known_kind, known_scale = (TRAIN, schedule.training_scale) if trains else (kind, step_scale)
+        return Plan(kind, step_scale, known_kind, known_scale, waits, eventful, soft, schedule.pilots, intake.erased)
+
+    def learns_softly(self) -> bool:
+        return self.status.guards and self.detector.soft.posteriors.doubtful
+
+    def _takes_priors(self) -> bool:
+        return self.detector.soft.posteriors.wanted or self.detector.soft.posteriors.doubtful
+
+    def priors(self) -> Reference:
+        """The labels that a trellis's posteriors may take as certain."""
+        return self.schedule.pilots if self._takes_priors() else self.schedule.no_pilots
+
+    def errors(self, at: int) -> Lanes:
+        """A vector of the stride's: as the posteriors expect them, or against the targets."""
+        targets = self.structure.feedback
+        if self.learns_softly():
+            return load(self.detector.soft.posteriors.errors, at)
+        return load(targets.line, targets.origin + at) - load(self.meter.outputs, at)
 
     def correct_phases(self, symbol: int, symbols: int) -> None:
         """Have each output's carrier take in the errors of the last so many symbols. Those in lock pool them."""
@@ -110,11 +133,14 @@ class Engine(Part):
         schedule, intake, detector = self.schedule, self.intake, self.detector
         if self.tracker.active:
             self.step_size = self.tracker.step() * f32(self.tracker.adapts)
+        if self.learns_softly():
+            detector.soft.posteriors.overrule(first, last, self.meter.decisions, schedule.pilots)
         self.meter.score(first, last, self.slicer, intake.labels, schedule.spent)
         if detector.soft.posteriors.auditing:
             detector.soft.posteriors.report(first, last, self.meter.decisions, intake.labels, schedule.spent)
         if schedule.any_spent:
             self.monitor.known += schedule.count(intake.erased, first, last)
+            self.monitor.check(first, last, self.meter.decisions, intake.labels, schedule.spent)
         else:
             schedule.run = 0
         self.position = last
@@ -138,6 +164,7 @@ class Engine(Part):
 
     def track(self, first: int, last: int) -> None:
         """Have the channel tracker decide these symbols."""
+        self.tracker.soft = self.learns_softly()
         self.tracker.follow(self.structure.forward.line, self.own_sample, self.schedule.pilots, first, last)
 
     def publish_tracker(self, skipped: int, count: int) -> None:
@@ -175,23 +202,37 @@ class Engine(Part):
         if self.erring and self.schedule.kind == TRACK:
             structure.copy_weights(PUBLISHED, LIVE)
             structure.drop_pending()
-        detector.soft.posteriors.end_stride(total(squares), self.tracker.active)
+        self._remember()
+        posteriors, soft = detector.soft.posteriors, self.learns_softly()
+        posteriors.end_stride(total(squares), self.tracker.active)
+        posteriors.trust = self.monitor.alignment.chance()
         self.meter.take_in(STRIDE)
         self.monitor.take_in(self.meter.outputs, targets, intake.erased, intake.any_erased)
         adapting = training or self._usual_kind() != HOLD
-        if self.slicer.measuring and adapting and (training or self.monitor.symbols == STRIDE):
+        sure = self.schedule.run >= STRIDE or not soft
+        if self.slicer.measuring and adapting and sure and (training or self.monitor.symbols == STRIDE):
             self.slicer.measure(outputs, targets)
         structure.end_stride(adapting)
         if self.measures_level:
             intake.level.take_in(intake.raw, intake.lead, intake.lead + STRIDE * structure.forward.advance)
             if intake.level.follows and usual and not (self.monitor.repeating or intake.any_erased):
-                intake.level.follow(
-                    detector.gain_error(self), detector.soft.posteriors.variance + _PACED * f32(self.has_peers)
-                )
+                noise = posteriors.variance + _PACED * f32(self.has_peers)
+                if soft:
+                    noise *= sum_of_squares(posteriors.errors, 0, STRIDE * self.rails) / (posteriors.noise * f32(STRIDE))
+                intake.level.follow(detector.gain_error(self), noise)
         self.schedule.anneal()
         self._shift()
         if self.monitor.symbols >= REVIEW:
             self._review()
+
+    def _remember(self) -> None:
+        history, intake, targets = self.history, self.intake, self.structure.feedback
+        posteriors, motion = self.detector.soft.posteriors, intake.carrier.motion.values
+        history.add_samples(intake.raw, self.own_sample, motion[PHASE] - motion[FREQUENCY] * intake.reach, motion[FREQUENCY])
+        if posteriors.doubtful:
+            history.add_symbols(posteriors.beliefs, 0, posteriors.doubt, intake.labels, self.schedule.spent)
+        else:
+            history.add_symbols(targets.line, targets.origin, f32(0), intake.labels, self.schedule.spent)
 
     def _shift(self) -> None:
         carrier = self.intake.carrier
@@ -210,24 +251,33 @@ class Engine(Part):
     @outline
     def _review(self) -> None:
         monitor, status, posteriors = self.monitor, self.status, self.detector.soft.posteriors
-        calm = monitor.review(self.structure.feedback, self.meter.bit_errors)
-        posteriors.auditing = posteriors.wanted or monitor.reviews % max(status.audit_period, 1) == 0
+        calm, level = monitor.review(self.structure.feedback, self.meter.bit_errors), self.intake.level
         if self.measures_level:
-            level = self.intake.level
             level.review(REVIEW * self.intake.spacing, calm and status.learns_level and not monitor.repeating)
             monitor.due |= not level.floor <= level.latest <= level.ceiling
-        self.structure.review(self._usual_kind() == TRACK and monitor.pilots < MOSTLY_KNOWN)
+        posteriors.take_evidence()
+        expects_power = self.measures_level and (monitor.repeating or not self.tracker.active)
+        loudness = level.latest / level.power if expects_power else f32(1)
+        self.history.add_evidence(monitor.weigh(posteriors.evidence, posteriors.doubtful, loudness))
+        posteriors.evidence, posteriors.doubtful = f32(0), status.may_doubt and monitor.is_doubtful()
+        posteriors.auditing = self._takes_priors() or monitor.reviews % max(status.audit_period, 1) == 0
+        tracking = self._usual_kind() == TRACK and monitor.pilots < MOSTLY_KNOWN
+        self.structure.review(tracking, not self.learns_softly())
+        if self.tracker.active and self.structure.forward.turns:
+            self.intake.carrier.speed_up(self.tracker.unwind() * f32(status.locked))
         if calm and status.snapshots and monitor.reviews % _SNAPSHOT_REVIEWS == 0:
             for source, target in ((RECENT, TRUSTED), (LIVE, RECENT)):
                 self.structure.copy_weights(source, target)
                 self.detector.copy_weights(source, target)
                 self.slicer.measured.copy(source, target)
-                self.intake.level.settings.copy(source, target)
+                level.settings.copy(source, target)
+                level.usual.copy(source, target)
                 self.intake.carrier.motion.copy(source, target)
 
     @outline
     def end_burst(self) -> None:
         self.meter.take_in(self.position)
+        self.history.ended = True
         if self.structure.forward.turns:
             self.intake.carrier.advance(self.position)
             self.intake.carrier.gain = PULL_IN_GAIN
@@ -259,6 +309,8 @@ class Engine(Part):
         for symbol in range(first, self.position):
             soft, place = read(self.meter.softs, 2 * symbol, 2), unsigned(at + symbol - first)
             target = read(targets.line, targets.origin + 2 * symbol, 2)
+            if self.learns_softly():
+                target = soft + read(self.detector.soft.posteriors.errors, 2 * symbol, 2)
             notes[unsigned(TURN * size) + place] = fma(self.turns[symbol], f32(carrier.closed), drift)
             notes[unsigned(ERROR * size) + place] = along(soft, complex(-target.imag, target.real), 2)
             notes[unsigned(SENT * size) + place] = self.intake.labels[symbol]

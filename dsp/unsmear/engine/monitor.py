@@ -1,27 +1,31 @@
-"""Watches the errors, and calls the supervisor when they leave the band that it has set.
+"""Weighs the evidence for the model in force, and calls the supervisor when that is not as expected.
 
-It sees outputs and targets only, so a scored symbol cannot sway it.
+It sees outputs, targets and the symbols that train, so a scored symbol cannot sway it.
 """
 
-from typing import Final
+import math
+from typing import Final, Self
 
-from unsmear.constellation import Labels
+from unsmear.constellation import PILOT, Labels, Reference
+from unsmear.estimation.evidence import SURE, Odds, surprise
 from unsmear.jit.compiling import f32, outline
-from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, fma, highest, load, spread, store, total
+from unsmear.jit.lanes import LANES, at_least, at_most, fma, highest, load, spread, store, total, where_less
 from unsmear.jit.parts import Floats, Part, Scratch, Static
-from unsmear.jit.rails import STRIDE, cross, pair_sums, power, rail_sums, sum_of_squares
-from unsmear.structures.geometry import HISTORY
+from unsmear.jit.rails import STRIDE, power, rail_sums, sum_of_squares
+from unsmear.structures.geometry import HISTORY, REVIEW, Geometry, floats
 from unsmear.structures.taps import Taps
 
-REVIEW = 4 * STRIDE
-"""Symbols from one look at the errors to the next."""
 MOSTLY_KNOWN = REVIEW // 2
 """Known symbols in a review, from which they outweigh its decisions."""
+DOUBTFUL = 0.2
+"""The NMSE at which a slicer gets one decision in forty wrong. Below it, soft and hard learning are much the same."""
 
-_ERRORS, _TURNS, _WEIGHTS = range(0, 3 * LANES, LANES)
+_ERRORS, _WEIGHTS, _OUTLIERS, _ENERGIES = range(0, 4 * LANES, LANES)
 _LARGEST_ERROR = 4  # a whole gap, squared: a glitch counts for no more than a wrong decision
+_OUTLIER = f32(3)  # nats for each error beyond that, so that known symbols which are nowhere near do not pass for a fit
 _ERASED_WEIGHT = f32(1 / 64)  # so that symbols near an erased sample count only where there are no others
 _SMOOTHING = f32(1 / 4)
+_LEAST = 1e-12  # NMSE or power, for a signal with no noise and for silence
 _LONGEST_PERIOD = 64  # symbols: a longer pattern excites the taps well enough
 _REPEATED = f32(0.8)  # a correlation that 32 random symbols reach in one review of a thousand
 _BIASED, _UNBIASED = f32(0.7), f32(0.9)  # variances of the targets: random ones give one, within 0.08
@@ -30,14 +34,17 @@ _BIASED, _UNBIASED = f32(0.7), f32(0.9)  # variances of the targets: random ones
 class Monitor(Part):
     """Errors are normalised MSEs (NMSE): on one rail, in units of the squared half gap between points.
 
-    An output that carries no symbols falls anywhere in its cell, which gives an NMSE of a third or more.
+    Evidence is the log-likelihood of the samples under the model, less that under Gaussian noise of the same spectrum.
     """
 
     rails: Static[int]
     error_scale: Final[float]
     """One over the squared half gap."""
-    on_circle: Final[bool]
-    """All points have one modulus. Spinning them leaves little error along the radius, so judge across it too."""
+    entropy: Final[float]
+    """Of a symbol, in nats."""
+    agreeing: Final[float]
+    """The evidence of a decision that agrees with its pilot, that the two are aligned."""
+    disagreeing: Final[float]
     weights: Scratch
     sums: Floats
     symbols: int = 0
@@ -47,14 +54,20 @@ class Monitor(Part):
     reviews: int = 0
     latest: float = 1.0
     """The NMSE of the last review."""
-    previous: float = 1.0
-    """Of the one before."""
     smooth: float = 1.0
     """And of the last few."""
+    usual: float = 0.0
+    """And while the signal was last known to be there, or zero."""
     pilots: int = 0
     """Symbols that trained in the last review."""
+    evidence: float = 0.0
+    """Its evidence, if the decisions were all right."""
+    signal: Odds
+    """That the model explains the samples better than noise does."""
+    alignment: Odds
+    """That the decisions are neither turned nor shifted."""
     repeating: bool = False
-    """Its targets repeat. Learning from them would fit the weights to the pattern instead of the channel."""
+    """The review's targets repeat. Learning from them would fit the weights to the pattern instead of the channel."""
     hides_runs: bool = False
     """The channel passes so little of a constant that a run at the wrong level fits nearly as well as the right one."""
     biased: bool = False
@@ -69,53 +82,90 @@ class Monitor(Part):
     next_call: int = 1
     """The review after which the supervisor is called in any case."""
     due: bool = False
-    compared: int = 0
-    """Symbols on which the structure has trained while the channel tracker decided, and each one's squared errors."""
-    structure_squares: float = 0.0
-    tracker_squares: float = 0.0
 
-    def compare(self, structure_error: complex, tracker_error: complex) -> None:
-        self.compared += 1
-        self.structure_squares += at_most(power(structure_error, self.rails), _LARGEST_ERROR)
-        self.tracker_squares += at_most(power(tracker_error, self.rails), _LARGEST_ERROR)
+    @classmethod
+    def of(cls, shape: Geometry) -> Self:
+        # Aligned decisions agree at least as often as the root of chance does, at any SNR at which a code can work.
+        chance = float(shape.constellation.priors @ shape.constellation.priors)
+        return cls(
+            rails=shape.rails,
+            error_scale=shape.half_gap**-2,
+            entropy=shape.constellation.entropy * math.log(2),
+            agreeing=-math.log(chance) / 2,
+            disagreeing=-math.log1p(math.sqrt(chance)),
+            weights=floats(STRIDE * shape.rails),
+            sums=floats(4 * LANES),
+            signal=Odds(),
+            alignment=Odds(verdict=1),
+        )
+
+    @outline
+    def check(self, first: int, last: int, decisions: Labels, sent: Reference, spent: Labels) -> None:
+        """Hold these decisions against the symbols that have trained."""
+        for symbol in range(first, last):
+            if spent[symbol]:
+                self.alignment.add(self.agreeing if decisions[symbol] == sent[symbol] & PILOT - 1 else self.disagreeing)
 
     def take_in(self, outputs: Floats, targets: Taps, erased: Labels, any_erased: bool) -> None:
         for at in range(STRIDE * self.rails * any_erased):
             self.weights[at] = _ERASED_WEIGHT if erased[at // self.rails] else f32(1)
+        errors, counts = load(self.sums, _ERRORS), load(self.sums, _WEIGHTS)
+        outliers, energies = load(self.sums, _OUTLIERS), load(self.sums, _ENERGIES)
         for at in range(0, STRIDE * self.rails, LANES):
-            output, target = load(outputs, at), load(targets.line, targets.origin + at)
-            weights = load(self.weights, at) if any_erased else spread(1)
-            self._add(_ERRORS, output - target, weights)
-            store(self.sums, _WEIGHTS, load(self.sums, _WEIGHTS) + weights)
-            if self.rails == 2 and self.on_circle:
-                self._add(_TURNS, pair_sums(cross(output, target)), weights)
+            target, weights = load(targets.line, targets.origin + at), load(self.weights, at) if any_erased else spread(1)
+            squares = (load(outputs, at) - target) * (load(outputs, at) - target) * self.error_scale
+            errors, counts = fma(at_most(squares, _LARGEST_ERROR), weights, errors), counts + weights
+            outliers, energies = outliers + where_less(squares, _LARGEST_ERROR, 0, weights), fma(target, target, energies)
+        for at, sums in ((_ERRORS, errors), (_WEIGHTS, counts), (_OUTLIERS, outliers), (_ENERGIES, energies)):
+            store(self.sums, at, sums)
         self.symbols += STRIDE
-
-    def _add(self, place: int, errors: Lanes, weights: Lanes) -> None:
-        squares = at_most(errors * errors * self.error_scale, _LARGEST_ERROR)
-        store(self.sums, place, fma(squares, weights, load(self.sums, place)))
 
     @outline
     def review(self, targets: Taps, bit_errors: int) -> bool:
-        """Whether all is as the supervisor expects."""
-        squares = at_least(total(load(self.sums, _ERRORS)), total(load(self.sums, _TURNS)))
-        self.previous = self.latest
-        self.latest = at_most(at_least(squares / total(load(self.sums, _WEIGHTS)), 1e-12), _LARGEST_ERROR)
+        """Whether the errors are as the supervisor expects."""
+        squares = total(load(self.sums, _ERRORS)) / total(load(self.sums, _WEIGHTS))
+        self.latest = at_most(at_least(squares, _LEAST), _LARGEST_ERROR)
         self.smooth += (self.latest - self.smooth) * _SMOOTHING
-        for at in range(0, 3 * LANES, LANES):
-            store(self.sums, at, spread(0))
-        was_repeating, self.pilots, self.repeating = self.repeating, self.known, self._repeats(targets)
+        self.pilots, self.repeating = self.known, self._repeats(targets)
         self.biased = self.hides_runs and self._variance(targets) < (_UNBIASED if self.biased else _BIASED)
+        self.evidence = self._evidence()
+        for at in range(0, 4 * LANES, LANES):
+            store(self.sums, at, spread(0))
         self.symbols = self.known = 0
         self.reviews += 1
         calm: bool = self.floor < self.smooth < self.ceiling and self.latest < self.jump
-        self.due = (
-            not calm
-            or self.reviews >= self.next_call
-            or (self.repeating and not was_repeating)
-            or bit_errors > self.most_errors
-        )
+        self.due = not calm or self.reviews >= self.next_call or bit_errors > self.most_errors
         return calm
+
+    def _is_pattern(self) -> bool:
+        return self.repeating and self.pilots < MOSTLY_KNOWN
+
+    def _evidence(self) -> float:
+        """A pattern costs nothing to tell, but almost anything fits one, so it is held to the usual noise."""
+        nmse = at_least(self.usual, _LEAST) if self._is_pattern() else self.latest
+        misfit = f32(REVIEW) * (self.latest / nmse + f32(math.log(nmse * f32(self.rails) / self.error_scale)))
+        told = f32(0) if self._is_pattern() else self.entropy * f32(REVIEW - self.pilots)
+        fit = (total(load(self.sums, _ENERGIES)) - misfit) * f32(self.rails / 2)
+        return f32(fit - told - _OUTLIER * total(load(self.sums, _OUTLIERS)))
+
+    @outline
+    def weigh(self, soft_evidence: float, is_soft: bool, loudness: float) -> float:
+        """Close the review, and return its evidence. `loudness` is the samples' power over what the model expects.
+
+        The best path and the posteriors each give a lower bound. And noise may be as faint as it likes, since a missing
+        signal could otherwise pass for a pattern that lies in a null of the channel.
+        """
+        evidence = at_least(soft_evidence, self.evidence) if is_soft and not self._is_pattern() else self.evidence
+        faintness = surprise(at_most(at_least(loudness, _LEAST), 1), f32(REVIEW * self.rails))
+        evidence = at_least(evidence - at_least(faintness - SURE, 0), -1 / _LEAST)
+        self.signal.add(evidence)
+        if not self.pilots:
+            self.alignment.relent()
+        self.due |= self.signal.is_news or self.alignment.is_news
+        return f32(evidence)
+
+    def is_doubtful(self) -> bool:
+        return min(self.latest, self.smooth) > DOUBTFUL
 
     def _variance(self, targets: Taps) -> float:
         sums, squares = spread(0), spread(0)

@@ -24,11 +24,15 @@ class Plan(NamedTuple):
     kind: int
     """Each of those that do not train."""
     step_scale: float
-    training_scale: float
+    known_kind: int
+    """And each of those that do."""
+    known_scale: float
     waits: bool
     """The updates of those that do not train wait for the stride's end."""
     eventful: bool
     """Otherwise no symbol trains or is erased, and the channel tracker rests."""
+    soft: bool
+    """Decisions are in doubt, so learning follows the posteriors."""
     pilots: Reference
     """The label of each symbol that trains, as far ahead as the detector works."""
     erased: Labels
@@ -40,7 +44,8 @@ def update_for(plan: Plan, symbol: int, point: complex, slicer: Slicer) -> Updat
     kind, target, step_scale, waits = plan.kind, point, plan.step_scale, plan.waits
     if plan.eventful:
         if plan.pilots[symbol] != NO_LABEL:
-            kind, target, step_scale, waits = TRAIN, slicer.point(plan.pilots[symbol]), plan.training_scale, False
+            kind, target, step_scale = plan.known_kind, slicer.point(plan.pilots[symbol]), plan.known_scale
+            waits &= kind != TRAIN
         if plan.erased[symbol] > (kind == TRAIN):  # impulses come again, so training allows for a lone one
             kind, step_scale = HOLD, f32(0)
     return Update(kind, target, step_scale, waits)
@@ -69,8 +74,11 @@ class Schedule(Part):
     """Known symbols that `auto` has yet to train on."""
     kind: int = HOLD
     """What the supervisor lets a symbol teach that does not train."""
-    boost: float = 1.0
-    """And by what it multiplies the tracking step."""
+    known_kind: int = TRAIN
+    """And one that does."""
+    acquiring: bool = True
+    """Known symbols are teaching the structure the channel."""
+    no_pilots: Final[Reference]
     training_scale: float = 1.0
     trained: int = 0
     learnt: int = 0

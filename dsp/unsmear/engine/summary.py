@@ -61,7 +61,7 @@ def to_metrics(engine: Engine, meter: Meter, posteriors: Posteriors, constellati
         estimated_ber,
         skipped_share,
         carrier_offset,
-        status.ambiguous,
+        engine.monitor.alignment.verdict < 1,
         gmi,
     )
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from unsmear.constellation import NO_LABEL, Labels, Reference
 from unsmear.detectors.points import Points
+from unsmear.estimation.channel import SPAN
+from unsmear.estimation.cholesky import Complexes
 from unsmear.jit.compiling import f32, inline
 from unsmear.jit.lanes import (
     LANES,
@@ -26,12 +28,11 @@ from unsmear.jit.lanes import (
     total,
     where_less,
 )
-from unsmear.jit.parts import Floats, Scratch
+from unsmear.jit.parts import Doubles, Floats, Scratch
 from unsmear.jit.rails import STRIDE, ZERO, clipped, power, read, scaled, totals, write
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
 
-SPAN = LANES
 PAIR = 2 * LANES
 """Floats in a complex vector."""
 DECIDED = SPAN + 2 * STRIDE
@@ -51,6 +52,10 @@ _WILDEST = f32(8)  # a loop whose error is this many times the best one's learns
 _QUIETEST = 1e-5  # noise power: the equations stay well within float32's precision
 _LEAST_GAIN = 1e-3  # of the DFE, which a fade takes towards zero
 _STEEPEST, _LARGEST_TAP, _LARGEST_OUTPUT = 1, 1e3, 1e4  # beyond any signal's: they keep a loop that diverges finite
+_FIRST_LOOP = 3  # fast enough to make good what a short fit has missed
+_UNSEEN_PATHS = 0.02  # of the channel's power: any tap may yet turn out to be a path, so each starts with this much
+_SETTLED = 512  # symbols after which the slopes are the channel's, and not those of the start
+_UNWOUND = f32(1 / 32)  # of the taps' turning, in each review: a fade's own turning then averages out
 _TINY = f32(1e-12)  # keeps a mean that decays out of the subnormal numbers, which are slow
 
 
@@ -66,6 +71,11 @@ def _add(a: Floats, at: int, factor: complex, real: Lanes, imaginary: Lanes) -> 
     """Add `factor` times this complex vector to the one at `a[at]`."""
     store(a, at, fma(real, factor.real, fma(imaginary, -factor.imag, load(a, at))))
     store(a, at + LANES, fma(real, factor.imag, fma(imaginary, factor.real, load(a, at + LANES))))
+
+
+@inline
+def _powers(a: Floats, at: int) -> Lanes:
+    return fma(load(a, at), load(a, at), fma(load(a, at + LANES), load(a, at + LANES), _TINY))
 
 
 @inline
@@ -87,6 +97,8 @@ class Tracker(Shared):
     points: Points
     active: bool = False
     adapts: bool = True
+    soft: bool = False
+    """Its targets are the symbols' means, and not its decisions."""
     precursors: int = 0
     """Symbols by which the first tap comes before the symbol's own sample."""
     taps: Floats
@@ -120,7 +132,7 @@ class Tracker(Shared):
     strength: float = 0.0
     """The same sum of its power alone."""
     targets: Floats
-    """For each rail, those of `SPAN` symbols before the stride and of all since."""
+    """For each rail, those of `SPAN` symbols before the stride and of all since. Then their variances."""
     outputs: Floats
     decisions: Labels
     strip: Scratch
@@ -149,7 +161,7 @@ class Tracker(Shared):
             forward=floats(streams * PAIR),
             feedback=floats(PAIR),
             published=floats(PAIR),
-            targets=floats(2 * DECIDED),
+            targets=floats(3 * DECIDED),
             outputs=floats(4 * STRIDE),
             decisions=np.zeros(2 * STRIDE, np.uint8),
             strip=floats(streams * 4 * PAIR + LANES),
@@ -175,19 +187,24 @@ class Tracker(Shared):
             output = complex(clipped(output.real, _LARGEST_OUTPUT), quadrature)
             write(self.outputs, 2 * symbol, 2, output)
             self.decisions[symbol] = label = self.points.nearest(scaled(output, f32(1) / self.gain, 2), f32(0))
-            target = self.points.at(label if pilots[symbol] == NO_LABEL else pilots[symbol])
+            target, doubt = self.points.at(label if pilots[symbol] == NO_LABEL else pilots[symbol]), f32(0)
+            if self.soft and pilots[symbol] == NO_LABEL:
+                target, doubt = self.points.expect(output, at_least(f32(1) - self.gain, _QUIETEST), self.rails)
+            self.targets[2 * DECIDED + SPAN + symbol] = doubt
             self.targets[SPAN + symbol], self.targets[DECIDED + SPAN + symbol] = target.real, target.imag
             heard = False
             for place in range(at, at + advance):
                 heard |= line[place] != 0  # an erased sample is zero
             if self.adapts and heard:
-                self._adapt(line, at, load(self.targets, symbol + 1), load(self.targets, DECIDED + symbol + 1))
+                self._adapt(line, at, symbol + 1)
 
     def _lifetime(self) -> int:
         return int(_LIFETIMES[self.best % _BANK])
 
-    def _adapt(self, line: Floats, first: int, real: Lanes, imaginary: Lanes) -> None:
-        """These are the symbols that made the samples from `line[first]` on."""
+    def _adapt(self, line: Floats, first: int, oldest: int) -> None:
+        """The targets from `oldest` on made the samples from `line[first]` on."""
+        real, imaginary = load(self.targets, oldest), load(self.targets, DECIDED + oldest)
+        doubts = load(self.targets, 2 * DECIDED + oldest)
         taps, slopes, best = self.taps, self.slopes, self.best % _BANK
         self.count = min(max(self.count, 0) + 1, _POWER_MEMORY)
         share = f32(1) / f32(min(self.count + _ERROR_HEAD_START, _ERROR_MEMORY))
@@ -202,12 +219,15 @@ class Tracker(Shared):
             for stream in range(self.streams):
                 each = loop * self.streams + stream
                 at, error = each * PAIR, read(self.misses, 2 * each, 2)
-                squares += power(error, 2) * self.says[stream]
-                if loop == best:
-                    self._note(stream, error, share, load(taps, at), load(taps, at + LANES))
-                steps = load(self.shares, stream * LANES) * step
+                square, steps = power(error, 2), load(self.shares, stream * LANES) * step
                 along = fma(real, error.real, imaginary * error.imag)
                 across = fma(real, error.imag, imaginary * -error.real)
+                if self.soft:  # the part of a symbol that is in doubt adds to the error, and draws its tap to zero
+                    along, across = along - doubts * load(taps, at), across - doubts * load(taps, at + LANES)
+                    square += total(doubts * _powers(taps, at))
+                squares += square * self.says[stream]
+                if loop == best:
+                    self._note(stream, error, square, share, _powers(taps, at))
                 for part, gradient in ((at, along * steps), (at + LANES, across * steps)):
                     slope = fma(gradient * steps, _SLOPE_GAIN, load(slopes, part) * (f32(1) - _SLOPE_LEAK * step))
                     store(slopes, part, clipped(slope, _STEEPEST))
@@ -225,12 +245,12 @@ class Tracker(Shared):
         for stream in range(self.streams):
             self.says[stream] = noise / (at_least(self.noises[stream], _QUIETEST) * f32(self.streams))
 
-    def _note(self, stream: int, error: complex, share: float, real: Lanes, imaginary: Lanes) -> None:
+    def _note(self, stream: int, error: complex, square: float, share: float, latest: Lanes) -> None:
         """Learn from the best loop's error, and from its taps."""
         noise = self.noises[stream]
-        self.noises[stream] += share * (at_most(power(error, 2), _WILDEST * noise) + _TINY - noise)
+        self.noises[stream] += share * (at_most(square, _WILDEST * noise) + _TINY - noise)
         write(self.offsets, 2 * stream, 2, read(self.offsets, 2 * stream, 2) + scaled(error, _OFFSET_STEP, 2))
-        powers, latest = load(self.powers, stream * LANES), fma(real, real, fma(imaginary, imaginary, _TINY))
+        powers = load(self.powers, stream * LANES)
         store(self.powers, stream * LANES, fma(latest - powers, f32(1) / f32(self.count + _POWER_HEAD_START), powers))
 
     def _solve(self, window: int) -> None:
@@ -325,11 +345,28 @@ class Tracker(Shared):
     @shared
     def shift(self, keep: bool) -> None:
         """Make room for the next stride, or without `keep` for a new burst."""
-        for at in range(DECIDED - STRIDE):
-            self.targets[at] = self.targets[at + STRIDE] if keep else f32(0)
-            self.targets[DECIDED + at] = self.targets[DECIDED + at + STRIDE] if keep else f32(0)
+        for row in range(0, 3 * DECIDED, DECIDED):
+            for at in range(row, row + DECIDED - STRIDE):
+                self.targets[at] = self.targets[at + STRIDE] if keep else f32(0)
         for at in range(2 * STRIDE):
             self.outputs[at] = self.outputs[at + 2 * STRIDE]
+
+    def start(self, taps: Complexes, noises: Doubles, precursors: int, targets: Complexes, position: int) -> None:
+        """In Python: go on from these taps, after these targets, at this symbol of the stride."""
+        loops, powers = self.taps.reshape(-1, self.streams, 2, SPAN), abs(taps.T.ravel()) ** 2
+        loops[:, :, 0], loops[:, :, 1] = taps.real.T, taps.imag.T
+        self.powers[:] = powers + _UNSEEN_PATHS * powers.sum() / self.streams
+        self.noises[:], self.errors[:] = noises, noises.sum()
+        self.targets[:] = 0
+        self.targets.reshape(3, DECIDED)[:2, position : position + SPAN] = targets[-SPAN:].real, targets[-SPAN:].imag
+        self.slopes[:] = self.offsets[:] = self.feedback[:] = self.turning = self.strength = 0
+        self.precursors, self.best, self.count, self.gain = precursors, _FIRST_LOOP, 0, 0
+
+    def unwind(self) -> float:
+        """The radians a symbol that the oscillator should take over, so that an offset does not pass for motion."""
+        rate = clipped(self.turning / at_least(self.strength, _TINY), 1) * f32(self.count > _SETTLED)
+        self.turning = self.strength = f32(0)
+        return f32(rate * _UNWOUND)
 
     def step(self) -> float:
         return f32(STEPS[self.best % _BANK])

@@ -164,6 +164,18 @@ class Memory(Generic[Root]):
         """A flat, writable view of each piece of state, for code that treats them all alike."""
         return {path: np.ndarray(length, dtype, self._block, at) for path, (dtype, at, length) in self.layout.items()}
 
+    def snapshot(self) -> NDArray[np.uint8]:
+        """All of it as it stands, for `revert` on this same memory."""
+        return self._block.copy()
+
+    def revert(self, snapshot: NDArray[np.uint8], paths: tuple[str, ...] | None = None) -> None:
+        """Go back to a snapshot: wholly, or in the pieces whose paths start like these."""
+        if paths is None:
+            self._block[:] = snapshot
+        for path, span in zip(self.layout, self._spans, strict=True) if paths else ():
+            if path.startswith(paths or ()):
+                self._block[span] = snapshot[span]
+
     def save(self) -> NDArray[np.uint8]:
         """The pieces of state, end to end."""
         block = self._block.data

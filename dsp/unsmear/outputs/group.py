@@ -18,7 +18,7 @@ from unsmear.settings import EqualizerSettings
 from unsmear.state.saving import Saved
 from unsmear.structures.defaults import Resolved
 from unsmear.structures.geometry import Geometry
-from unsmear.supervision.evidence import TRIAL
+from unsmear.supervision.orders import GEAR
 
 _SUMMED = ("bits", "bit_errors", "symbol_errors", "trained_symbols")
 _AVERAGED = ("step_size", "mse", "recent_ber", "estimated_ber", "skipped_share", "carrier_offset", "gmi")
@@ -38,7 +38,7 @@ class Outputs(Core):
 
     def _attend(self) -> None:
         unlocked = sum(not engine.status.locked for engine in self.engines)
-        due = any(engine.monitor.due for engine in self.engines) and self.engine.monitor.reviews % TRIAL == 0
+        due = any(engine.monitor.due for engine in self.engines) and self.engine.monitor.reviews % GEAR == 0
         for engine, supervisor in zip(self.engines, self.supervisors, strict=True):
             if engine.has_news():
                 supervisor.attend()

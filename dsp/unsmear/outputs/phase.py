@@ -9,7 +9,7 @@ from typing import Final, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.constellation import Labels, Reference
+from unsmear.constellation import NO_LABEL, Labels, Reference
 from unsmear.detectors.slicer import Slicer, build_slicer
 from unsmear.detectors.soft_feedback import SoftFeedback
 from unsmear.engine.carrier import phasor
@@ -58,12 +58,11 @@ class Smoother(Part):
     soft: SoftFeedback
     sent: Reference
     spent: Labels
+    pilots: Reference
     angles: Scratch
     """The corrections for a run of symbols."""
-    unbiased: Floats
-    """This stride's outputs, less the shrinking of a least-squares filter."""
     squares: float = 0.0
-    """The sum of their squared errors about the decisions."""
+    """The sum of this stride's squared errors about the decisions."""
     position: int = 0
     offset: float = 0.0
     """The other outputs' phase less this one's, beyond what it has long been."""
@@ -87,8 +86,8 @@ class Smoother(Part):
             soft=SoftFeedback.of(shape, 0),
             sent=np.zeros(STRIDE, np.int16),
             spent=np.zeros(STRIDE, np.uint8),
+            pilots=np.zeros(STRIDE, np.int16),
             angles=floats(STRIDE),
-            unbiased=floats(2 * STRIDE),
         )
 
     def correction(self, own: Floats, others: Floats, first: int) -> float:
@@ -104,22 +103,20 @@ class Smoother(Part):
         return f32(angle)
 
     def decide(self, symbol: int, output: complex) -> None:
-        # Without a cap, a large variance would stretch the outputs so far that their errors kept it large.
-        slicer, variance = (
-            self.slicer,
-            at_most(self.soft.posteriors.variance, self.slicer.half_gap * self.slicer.half_gap),
-        )
-        slicer.variance, unbiased = variance, scaled(output, fma(variance, f32(slicer.measuring), 1), 2)
-        point = slicer.decide(unbiased)
-        write(self.unbiased, 2 * symbol, 2, unbiased)
+        # A least-squares filter shrinks its output by its mean squared error.
+        slicer, noise = self.slicer, at_most(self.soft.posteriors.noise, 0.5)
+        slicer.variance = noise
+        point = slicer.decide(scaled(output, f32(1) / fma(-noise, f32(slicer.measuring), 1), 2))
         self.meter.note(symbol, point, output, output)
-        self.squares += at_most(power(unbiased - point, 2), 4)
+        self.squares += at_most(power(output - point, 2), 4)
 
     def score(self, first: int, last: int) -> None:
         meter, posteriors = self.meter, self.soft.posteriors
         if posteriors.auditing:
-            self.soft.adopt(self.slicer.measured.values, self.slicer.places, self.unbiased, 0, 0)
-            self.soft.weigh(first, last, self.unbiased, self.unbiased, 0, self.sent)
+            self.soft.adopt(self.slicer.measured.values, self.slicer.places, meter.softs, 0, 0)
+            for symbol in range(first, last):
+                self.pilots[symbol] = self.sent[symbol] if self.spent[symbol] else NO_LABEL
+            self.soft.weigh(first, last, meter.softs, meter.softs, 0, self.pilots)
             posteriors.report(first, last, meter.decisions, self.sent, self.spent)
         meter.score(first, last, self.slicer, self.sent, self.spent)
 

@@ -17,10 +17,10 @@ _FLOOR = 0.002  # of a filter's mean power: at a frequency with less, its direct
 
 def separate(shape: Geometry, engines: list[Engine], supervisors: list[Supervisor]) -> None:
     """Start a blind output again if it follows the same stream as one that is further on."""
-    if not any(engine.status.ambiguous for engine in engines):
+    if not any(_is_ambiguous(engine) for engine in engines):
         return
     ranked = sorted(
-        zip(engines, supervisors, strict=True), key=lambda pair: (pair[0].status.ambiguous, not pair[0].status.locked)
+        zip(engines, supervisors, strict=True), key=lambda pair: (_is_ambiguous(pair[0]), not pair[0].status.locked)
     )
     filters: list[NDArray[Any]] = []
     signals: list[NDArray[Any]] = []
@@ -31,12 +31,16 @@ def separate(shape: Geometry, engines: list[Engine], supervisors: list[Superviso
         for engine, supervisor in ranked:
             taps = np.nan_to_num(coefficients(shape, engine)[0].astype(shape.number))
             signal = _filtered(samples, taps, shape.spacing)
-            if engine.status.ambiguous and any(_likeness(signal, other) > _ALIKE for other in signals):
+            if _is_ambiguous(engine) and any(_likeness(signal, other) > _ALIKE for other in signals):
                 gains = supervisor.leveller.gains[: shape.used : shape.parts]
                 supervisor.reopen(_orthogonal_to([each / gains for each in filters], samples * gains, shape))
             else:
                 filters.append(taps)
                 signals.append(signal)
+
+
+def _is_ambiguous(engine: Engine) -> bool:
+    return engine.monitor.alignment.verdict < 1
 
 
 def _filtered(samples: NDArray[Any], taps: NDArray[Any], spacing: int) -> NDArray[Any]:

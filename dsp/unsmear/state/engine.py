@@ -7,12 +7,11 @@ from numpy.typing import NDArray
 
 from unsmear.constellation import Reference
 from unsmear.detectors.posteriors import Posteriors
-from unsmear.engine.carrier import FREQUENCY, PHASE, TIME
+from unsmear.engine.carrier import FREQUENCY, PHASE
 from unsmear.engine.level import MISSING
 from unsmear.engine.loop import Engine
 from unsmear.engine.meter import LONGEST_MEMORY, Meter
 from unsmear.engine.schedule import AUTO, BLIND_MODE, MODES, TRAINING
-from unsmear.engine.status import State
 from unsmear.engine.summary import surprise
 from unsmear.engine.tracker import SPAN
 from unsmear.errors import UnsmearError
@@ -23,13 +22,11 @@ from unsmear.state.fields import mismatch, shaped
 from unsmear.state.weights import install_weights, weights_of
 from unsmear.structures.base import Structure
 from unsmear.structures.geometry import HISTORY, Geometry
-from unsmear.structures.linear import Linear
+from unsmear.structures.linear import TRUSTED_FOR, Linear
 from unsmear.structures.network import Network
 from unsmear.structures.rules import ErrorConstrained, PerPattern
-from unsmear.structures.taps import INITIAL, LIVE, TRUSTED
-from unsmear.supervision.channel_fit import start_tracker
+from unsmear.structures.taps import GENERATIONS, INITIAL, LIVE
 
-_LEAST_TRUST = 500  # symbols: with less, least squares would stir up weights that are right
 _LEAST_NOISE = 1e-9  # keeps a variance fit to divide by
 _LARGEST_MOMENT = 1e6  # of the samples after gain control, which float32 can still square and sum
 _LEVEL_REVIEWS = 16  # that a saved level counts for, so that the next few do not sweep it away
@@ -51,11 +48,9 @@ def to_model(shape: Geometry, engine: Engine, backlog: Backlog | None, output: i
     """Its arrays may be views of the engine's."""
     status, schedule = engine.status, engine.schedule
     modes = cast(tuple[Any, ...], MODES)
-    # Weights on trial have yet to prove better than the trusted ones.
-    generation = TRUSTED if status.state == State.SEARCHING else LIVE
     with np.errstate(all="ignore"):
         return saved.Model(
-            weights=weights_of(shape, engine, generation),
+            weights=weights_of(shape, engine, LIVE),
             rule=_rule(engine.structure),
             level=_level(shape, engine) if engine.intake.level.acquired else None,
             carrier=_carrier(shape, engine),
@@ -70,11 +65,11 @@ def to_model(shape: Geometry, engine: Engine, backlog: Backlog | None, output: i
             ),
             lock=saved.Lock(
                 locked=status.locked,
-                phase_ambiguous=status.ambiguous,
+                phase_ambiguous=engine.monitor.alignment.verdict < 1,
                 trusted=status.trusted and not engine.tracker.active,
                 error=engine.monitor.smooth,
-                usual_error=status.reference,
-                least_error=status.clearest,
+                usual_error=engine.monitor.usual,
+                least_error=status.least_error,
                 coding_gain=status.coding_gain,
             ),
             counters=counters_of(engine, engine.meter, engine.detector.soft.posteriors),
@@ -133,8 +128,6 @@ def check_exact(shape: Geometry, engine: Engine, lead: Engine) -> None:
         and not (engine.tracker.active and engine.has_peers)
         and 0 <= schedule.setting <= AUTO
         and all(0 <= mode < AUTO for mode in (schedule.stage, schedule.entered, status.announced_mode))
-        and 0 <= status.state < len(State)
-        and engine.tracker.active == (status.state == State.MOVING)
         and 0 <= engine.tracker.precursors < SPAN
     ):
         raise UnsmearError("the saved state is damaged: its counters disagree")
@@ -147,11 +140,11 @@ def _install_status(shape: Geometry, engine: Engine, model: saved.Model) -> None
     schedule.budget, schedule.learnt = modes.training_left, modes.learnt
     schedule.anneal()
     status.locked = status.announced_lock = lock.locked
-    status.ambiguous, status.trusted, status.coding_gain = lock.phase_ambiguous, lock.trusted, lock.coding_gain or 1
-    monitor.latest, monitor.smooth, status.reference = lock.error, lock.error, lock.usual_error
-    status.clearest = lock.least_error
-    training = schedule.entered == TRAINING and (schedule.budget > 0 or not lock.trusted)
-    status.state = State.OPENING if schedule.entered == BLIND_MODE else State.ACQUIRING if training else State.STEADY
+    status.trusted, status.coding_gain, status.least_error = lock.trusted, lock.coding_gain or 1, lock.least_error
+    monitor.latest, monitor.smooth, monitor.usual = lock.error, lock.error, lock.usual_error
+    monitor.signal.settle(int(lock.locked))
+    monitor.alignment.settle(int(not lock.phase_ambiguous))
+    schedule.acquiring = schedule.entered == TRAINING and (schedule.budget > 0 or not lock.trusted) and not model.channel
     engine.detector.soft.posteriors.variance = engine.detector.soft.posteriors.noise = max(
         lock.error * shape.rails * shape.half_gap**2, _LEAST_NOISE
     )
@@ -184,7 +177,7 @@ def _install_learning(structure: Structure, model: saved.Model) -> None:
         # The model has no correlation matrix, which would be far larger than all the rest. While most of the training
         # is still to come, least squares starts afresh from the weights. Later it trusts them.
         learnt, left = model.modes.learnt, model.modes.training_left
-        structure.solver.restart(max(learnt, _LEAST_TRUST) if learnt > left or model.lock.trusted else 0)
+        structure.solver.restart(max(learnt, TRUSTED_FOR) if learnt > left or model.lock.trusted else 0)
 
 
 def _install_counters(engine: Engine, counters: saved.Counters) -> None:
@@ -218,7 +211,7 @@ def _settings(shape: Geometry, engine: Engine) -> NDArray[np.float64]:
 
 def _level(shape: Geometry, engine: Engine) -> saved.Level:
     gains, offset = _settings(shape, engine)[LIVE, :, 0, : shape.used]
-    means, powers = engine.intake.level.usual.reshape(2, -1, shape.channels)[..., : shape.used].mean(
+    means, powers = engine.intake.level.usual.generations()[LIVE].reshape(2, -1, shape.channels)[..., : shape.used].mean(
         axis=1, dtype=float
     )
     return saved.Level(
@@ -240,7 +233,7 @@ def _install_level(shape: Geometry, engine: Engine, model: saved.Level) -> None:
         means = (np.array(model.mean[: shape.used]) - offset) * gains
         usual = np.nan_to_num([means, model.variance * np.square(model.gain) / shape.parts + means**2])
         usual = usual.clip(-_LARGEST_MOMENT, _LARGEST_MOMENT)
-        level.usual.reshape(2, -1, shape.channels)[:] = shape.widened(usual)[:, None]
+        level.usual.values.reshape(GENERATIONS, 2, -1, shape.channels)[:INITIAL] = shape.widened(usual)[:, None]
         level.reviews = _LEVEL_REVIEWS
 
 
@@ -254,8 +247,8 @@ def _carrier(shape: Geometry, engine: Engine) -> saved.Carrier:
 def _install_carrier(shape: Geometry, engine: Engine, model: saved.Carrier) -> None:
     carrier, status = engine.intake.carrier, engine.status
     motion = carrier.motion.generations()[:INITIAL]
-    status.anchor_phase = motion[:, PHASE] = (model.phase + model.frequency * shape.reach) % 1
-    status.anchor_time, motion[:, FREQUENCY] = motion[LIVE, TIME], model.frequency
+    motion[:, PHASE] = (model.phase + model.frequency * shape.reach) % 1
+    motion[:, FREQUENCY] = model.frequency
     carrier.closed = model.loop_gain is not None or status.locked
     carrier.gain = min(model.loop_gain or carrier.gain, 1)
 
@@ -283,11 +276,11 @@ def _install_channel(shape: Geometry, engine: Engine, model: saved.Channel) -> N
     taps[streams] = shaped("channel.taps", model.taps, len(streams), SPAN, 2) @ np.array([1, 1j])
     noises[streams] = np.maximum(shaped("channel.noises", model.noises, len(streams)), _LEAST_NOISE)
     targets = engine.structure.feedback.line[: engine.structure.feedback.origin].reshape(-1, shape.rails)
-    start_tracker(tracker, taps.T[::-1], noises, targets @ np.array([1, 1j])[: shape.rails], 0)
+    tracker.start(taps.T[::-1], noises, model.precursors, targets @ np.array([1, 1j])[: shape.rails], 0)
     forward = shaped("channel.forward", model.forward, len(streams), SPAN, 2)
     tracker.forward.reshape(-1, 2, SPAN)[streams] = forward.swapaxes(1, 2)
     tracker.feedback[:] = shaped("channel.feedback", model.feedback, SPAN, 2)[::-1].T.ravel()
-    tracker.precursors, engine.status.state, engine.intake.carrier.closed = model.precursors, State.MOVING, False
+    tracker.active, engine.intake.carrier.closed = True, False
 
 
 def _stream(shape: Geometry, engine: Engine, backlog: Backlog | None) -> saved.Stream:

@@ -17,7 +17,7 @@ from unsmear.structures.linear import Linear
 from unsmear.structures.network import Network, SlicedNetwork
 from unsmear.structures.paper import PaperNetwork
 from unsmear.structures.taps import GENERATIONS, INITIAL, LIVE
-from unsmear.supervision.design import pin_filter
+from unsmear.supervision.trellis_design import pin_filter
 
 _LEAST_GAIN = 1e-3  # of the hidden layer, so that its inverse is finite
 

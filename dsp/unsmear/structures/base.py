@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unsmear.detectors.slicer import Slicer
 from unsmear.jit.lanes import LANES, load, spread, store, total
@@ -94,8 +95,8 @@ class Structure(Part):
     def end_stride(self, adapting: bool) -> None:
         """Housekeeping. Unless `adapting`, the weights must stay as they are."""
 
-    def review(self, tracking: bool) -> None:
-        """Rarer housekeeping. While `tracking`, it is learning from its own decisions."""
+    def review(self, tracking: bool, sure: bool) -> None:
+        """Rarer housekeeping. While `tracking` it learns from its own decisions, which are `sure` or else soft."""
 
     def defer(self, ring: int, symbol: int, amount: complex) -> complex:
         """Queue a value for this symbol, and return the one that is due: that of `symbol - lag`."""
@@ -129,8 +130,12 @@ class Structure(Part):
     def wake(self) -> None:
         """Called when the errors have grown well beyond their least."""
 
-    def end_blind(self) -> None:
-        """Called when a blind start hands over."""
+    def set_blind(self, blind: bool) -> None:
+        """Go on from the present weights, blindly or not."""
+
+    def take_weights(self, forward: NDArray[Any], feedback: NDArray[Any], shape: Geometry, worth: int) -> None:
+        """Become this DFE, whose weights are shaped as `Taps.unpadded` has them and are `worth` so many symbols."""
+        raise NotImplementedError
 
 
 def structure_fields(shape: Geometry) -> dict[str, Any]:

@@ -17,6 +17,8 @@ SMEAR = 1
 """Symbols on either side of a sample that it tells much about."""
 HISTORY = 96
 """Symbols whose samples and targets are kept after their decision, for the supervisor to look at."""
+REVIEW = 4 * STRIDE
+"""Symbols from one look at the errors to the next."""
 LINEAR_SHARE = 5
 """Of a network's step, over its inputs: in tracking, the linear path then adds half a percent to the noise."""
 STABLE_LOAD = 0.04

@@ -32,10 +32,13 @@ from unsmear.structures.geometry import SMEAR, Geometry, floats, weights
 from unsmear.structures.least_squares import LeastSquares
 from unsmear.structures.pace import Pace
 from unsmear.structures.sizes import FEEDBACK_TAPS, fill_sizes
-from unsmear.structures.taps import INITIAL, LIVE, PUBLISHED, Taps, Weights
+from unsmear.structures.taps import INITIAL, LIVE, PUBLISHED, REVIEWED, Taps, Weights
 
 LONGEST_ACQUISITION = 2**16
 """Known symbols after which least squares gives way to the rule, however long training lasts."""
+
+TRUSTED_FOR = 500
+"""Known symbols that weights from elsewhere count for. With fewer, least squares would stir up some that are right."""
 
 _SKEWED = 0.15  # the improper part's size, which leaves less than -30 dB at the largest angle of a stride
 _MOST_CORRECTED = f32(0.25)  # of a stride's errors, by their updates: random data take up a tenth at the most
@@ -275,8 +278,8 @@ class Linear(Structure):
         if self.blind and self.rails == 2:  # left free, CMA may fill both rails from the same sent rail
             self.forward.couple_rails(LIVE, 0)
 
-    def review(self, tracking: bool) -> None:
-        self.pace.review(self.forward, tracking)
+    def review(self, tracking: bool, sure: bool) -> None:
+        self.pace.review(self.forward, tracking, sure)
 
     def copy_weights(self, source: int, target: int) -> None:
         self.copy_linear(source, target)
@@ -305,8 +308,16 @@ class Linear(Structure):
             improper, proper = (np.linalg.norm(in_phase + sign * 1j * quadrature) for sign in (1, -1))
             self.skewed = not improper < _SKEWED * proper
 
-    def end_blind(self) -> None:
-        self.blind = False
+    def set_blind(self, blind: bool) -> None:
+        self.blind = blind
+
+    def take_weights(self, forward: NDArray[Any], feedback: NDArray[Any], shape: Geometry, worth: int) -> None:
+        self.forward.unpadded(shape.channels)[LIVE] = forward
+        self.feedback.unpadded(shape.rails)[LIVE, :, int(shape.has_trellis) :] = feedback
+        self.biases.generations()[LIVE] = self.products.weights.generations()[LIVE] = 0
+        self.solver.restart(worth)
+        self.pace.restart()
+        self.forward.weights.generations()[REVIEWED] = self.forward.weights.generations()[LIVE]
 
 
 def fill_defaults(values: dict[str, Any], given: EqualizerSettings) -> None:

@@ -3,6 +3,7 @@
 from typing import Any, Final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unsmear.detectors.slicer import Slicer
 from unsmear.jit.compiling import f32, inline, outline
@@ -57,6 +58,8 @@ class Network(Linear):
     """The layer learns. It waits while the linear path finds out which samples matter, and while it is `resting`."""
     resting: bool = False
     """Training has shown the channel to be linear."""
+    sure: bool = True
+    """Decisions teach the layer. From soft ones it would learn to hide the noise."""
 
     def look(self, symbol: int) -> None:
         self.look_linear(symbol)
@@ -97,10 +100,14 @@ class Network(Linear):
         for at in range(0, STRIDE, LANES):
             skipped += where_less(0, load(self.taken, at), 0, where_less(0, load(step_scales, at), 1, 0))
         self.skipped += int(total(skipped))
-        if self.listening:
+        if self.listening and self.sure:
             for at in range(0, STRIDE * self.rails, LANES):
                 store(self.gradients, at, load(self.gradients, at) * each_rail(self.taken, at, self.rails))
             self.hidden.backward_stride(self.forward, self.feedback, self.gradients)
+
+    def review(self, tracking: bool, sure: bool) -> None:
+        self.pace.review(self.forward, tracking, sure)
+        self.sure = sure
 
     def copy_weights(self, source: int, target: int) -> None:
         self.copy_linear(source, target)
@@ -113,6 +120,10 @@ class Network(Linear):
         Linear.restart(self, blind)
         self.hidden.weights.generations()[:INITIAL] = self.hidden.weights.generations()[INITIAL]
         self.listening = self.resting = False
+
+    def take_weights(self, forward: NDArray[Any], feedback: NDArray[Any], shape: Geometry, worth: int) -> None:
+        Linear.take_weights(self, forward, feedback, shape, worth)
+        self.hidden.rows()[LIVE, : self.rails] = 0
 
     def take_stock(self, learnt: int, nmse: float) -> None:
         Linear.take_stock(self, learnt, nmse)
@@ -154,7 +165,7 @@ class SlicedNetwork(Network):
         gradient = slicer.margin_error(guess.soft, update.target, self.sharpness) + scaled(
             error, _ANCHORING, self.rails
         )
-        if not update.waits and (update.kind != TRACK or self.nimble):
+        if not update.waits and (update.kind != TRACK or (self.nimble and self.sure)):
             if step_scale > 0:
                 self.learn_layer(symbol, error, gradient, step_scale)
             error, step_scale = ZERO, f32(0)

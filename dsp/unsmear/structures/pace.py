@@ -3,17 +3,17 @@
 import math
 from typing import Final, Self
 
-from unsmear.engine.monitor import REVIEW
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, at_least, at_most, fma, load, spread, store, total
 from unsmear.jit.parts import Floats, Part, Static
 from unsmear.jit.rails import clipped
 from unsmear.structures.base import TRACK
-from unsmear.structures.geometry import STABLE_LOAD, Geometry, floats
+from unsmear.structures.geometry import REVIEW, STABLE_LOAD, Geometry, floats
 from unsmear.structures.taps import LIVE, REVIEWED, Taps
 
 _MOST_LOAD = 0.24  # the step's noise then costs half a dB
 _CHANGE = f32(0.25)  # of the pace in a review, if the weights moved wholly as before
+_SOFT_DRAG = f32(0.15)  # soft errors hardly pull jittering weights back, so these agree as if the pace were right
 _TREND_KEPT = f32(0.75)
 _VELOCITY_LEAK = f32(0.2)  # which damps the modes that the signal hardly excites
 _IMPROPER_SHARE = f32(1 / 8)  # skew and imbalance hardly move, and following them at full pace doubles the noise
@@ -51,12 +51,12 @@ class Pace(Part):
     def scale(self, step: float, kind: int) -> float:
         return step * self.factor if self.adapts and kind == TRACK else step
 
-    def review(self, forward: Taps, tracking: bool) -> None:
+    def review(self, forward: Taps, tracking: bool, sure: bool) -> None:
         if self.adapts:
-            self._review(forward, tracking)
+            self._review(forward, tracking, sure)
 
     @outline
-    def _review(self, forward: Taps, tracking: bool) -> None:
+    def _review(self, forward: Taps, tracking: bool, sure: bool) -> None:
         weights, size = forward.weights.values, forward.weights.size
         if tracking and forward.rails == 2:
             forward.couple_rails(REVIEWED, _IMPROPER_SHARE)
@@ -73,6 +73,7 @@ class Pace(Part):
             store(self.velocity, at, velocity)
             store(weights, at, load(weights, at) + velocity)
         share = clipped(total(agreement) / math.sqrt(total(changes) * total(trends) + f32(1e-30)), 1)
+        share -= f32(0) if sure else _SOFT_DRAG
         self.factor = at_most(at_least(fma(self.factor * _CHANGE, share, self.factor), 1), self.fastest)
         forward.weights.copy(LIVE, REVIEWED)
 

@@ -1,46 +1,53 @@
-"""The supervisor: decides who decides and who may learn, and brings the equalizer back after it has lost the signal."""
+"""The supervisor: it follows the modes, and calls a trial when the model in force does not do as expected."""
+
+import math
 
 import numpy as np
 
 from unsmear.constellation import Signal
 from unsmear.engine.carrier import FREQUENCY, PULL_IN_GAIN
 from unsmear.engine.loop import Engine
-from unsmear.engine.monitor import MOSTLY_KNOWN, REVIEW
+from unsmear.engine.monitor import MOSTLY_KNOWN
 from unsmear.engine.schedule import AUTO, BLIND_MODE, FROZEN, TRAINING
-from unsmear.engine.status import State
+from unsmear.estimation.channel import EARLY, SPAN, ChannelFit, Symbols, evident_offset, fit_channel
+from unsmear.estimation.cholesky import Complexes
+from unsmear.estimation.evidence import SURE
+from unsmear.jit.memory import Memory
+from unsmear.jit.rails import STRIDE
 from unsmear.settings import SHORTEST_PREAMBLE
-from unsmear.structures.geometry import Geometry
-from unsmear.structures.taps import LIVE
+from unsmear.structures.geometry import HISTORY, REVIEW, Geometry
+from unsmear.structures.taps import LIVE, TRAINED
 from unsmear.supervision.controls import Controls
-from unsmear.supervision.evidence import BETTER, CLEAR, DRIFT, HARMLESS, PATIENCE, SOUND, TRIAL, Evidence, jump_from
-from unsmear.supervision.levelling import Doubles, Leveller
-from unsmear.supervision.motion import Motion
-from unsmear.supervision.orders import give_orders
+from unsmear.supervision.judge import Trial
+from unsmear.supervision.levelling import Doubles
+from unsmear.supervision.orders import GEAR, give_orders, let_learn
+from unsmear.supervision.rivals import ALIKE, FIRST, FITTED, OLDER, REFITTED, RETRAINED, TRACKED, WIDER, Rivals, pasts_of
 
 _WRONG = 1 / 4  # a BER that is nearer to guessing than to any link's
+_HARMLESS = 0.05  # an NMSE that gives a few errors in a million, so that no rival could save any
 _FREQUENCY_KEPT = 0.96  # each review of a blind start, or the frequency would wander off while the eye is closed
-_LONG_PREAMBLE = 4 * REVIEW  # symbols, in which the reviews have had time to show any motion
-_FIT_EVERY = 2  # reviews, at the most, while the errors stay unusual
 _RETUNING = 2 * REVIEW  # known symbols within which a textbook rule may still start again at the right frequency
-_BETTER_THAN_NONE = 2 * CLEAR  # an NMSE at which the tracker is still worth starting if the structure is helpless
 _PLUNGE = 1 / 2  # of the mean NMSE: no chance takes a review below it, so there is no need to wait for the mean
-_UPSET = 2  # jumps: errors against sent symbols have no cap, so training restarts only at a larger one
-_TRUST_LASTS = 2 * TRIAL  # reviews, after which a changed channel has left the trusted weights and level behind
-_EARLY_TURNS, _LATE_TURNS = 2, 2 * PATIENCE  # calls for each turn of the trusted level: the data sway the probed one
-_MOST_DOUBLINGS = {False: 5, True: 8}  # of the wait for a trial, without lock and with it, when there is more to lose
+_LOOK_BACK = 8  # reviews that are tried again as soon as the link changes, since the change began among them
+_BACKOFF = 4  # the time since the link changed grows by this factor between trials with lock, and by this share without
+_RAREST_TRIAL = {False: 256, True: 16384}  # reviews, without lock and with it
+_LONGEST_FIT = HISTORY - SPAN
+_SHORT_RUN = 4 * SPAN  # known symbols that are too few to spare those which follow unknown ones
 
 
 class Supervisor:
-    """The kernel calls it at a change of mode, when the errors leave the band that it has set, and ever more rarely
-    while they do not. It has a method for each `State`.
+    """The kernel calls it at a change of mode, when the errors leave their band, when the odds give a new verdict, and
+    ever more rarely while none of that happens.
     """
 
-    def __init__(self, shape: Geometry, engine: Engine) -> None:
+    def __init__(self, shape: Geometry, memory: Memory[Engine], engines: list[Engine]) -> None:
+        """`engines` are those of all the outputs."""
+        engine, self._memory, self._engines = memory.state, memory, engines
         self._shape, self._engine, self._settings = shape, engine, shape.settings
         self._status, self._monitor, self._schedule = engine.status, engine.monitor, engine.schedule
-        self._evidence, self.leveller = Evidence(shape, engine), Leveller(shape, engine)
-        self.motion = Motion(shape, engine, self._evidence, self.leveller)
-        self.controls = Controls(shape, engine, self._evidence, self.leveller, self.motion)
+        self.controls = Controls(shape, engine)
+        self.leveller = self.controls.leveller
+        self._preamble: Symbols | None = None
 
     def attend(self) -> None:
         """Deal with whatever the kernel has stopped for."""
@@ -48,24 +55,36 @@ class Supervisor:
         with np.errstate(all="ignore"):
             if not intake.level.acquired and intake.is_full():
                 self.leveller.acquire_first()
+            reviewed, schedule.at_edge, at_edge = monitor.due, False, schedule.at_edge
             if schedule.entered != schedule.mode():
                 self._change_mode()
-            if schedule.at_edge:
+            if at_edge:
                 self._meet_edge()
-            if monitor.due:
+            if reviewed:
                 self._review()
-            schedule.at_edge = monitor.due = False
             self.instruct()
+
+    def instruct(self) -> None:
+        self._schedule.awaits_end = self.controls.may_track and (self._schedule.acquiring or not self._status.locked)
+        give_orders(self._settings, self._engine)
 
     def begin_burst(self, raw: Doubles, preamble: Signal) -> None:
         """The next symbols are these points, and `raw` has their samples. Nothing learnt before applies to them."""
-        schedule = self._schedule
+        shape, schedule, leveller = self._shape, self._schedule, self.leveller
         with np.errstate(all="ignore"):
             if schedule.setting == AUTO:
                 schedule.stage, schedule.budget = TRAINING, max(self._settings.training_symbols, 1)
             if schedule.setting not in (FROZEN, BLIND_MODE):
                 schedule.entered = schedule.mode()
-                self.controls.begin_burst(raw, preamble)
+                leveller.acquire(leveller.measure(raw))
+                leveller.tune(0, 0)
+                self._restart()
+                schedule.awaits_start = False
+                if self.controls.may_track:
+                    count = min(len(preamble), _LONGEST_FIT)
+                    self._preamble = self._preamble or Symbols.of(np.pad(preamble[:count], (SPAN - 1, 0))[:, None])
+                    samples = np.pad(leveller.levelled(raw[: count * shape.spacing]), ((EARLY, 0), (0, 0)))
+                    self._track(self._tune_to(samples, self._preamble, 0))
             self.instruct()
 
     def reopen(self, taps: Signal) -> None:
@@ -73,32 +92,60 @@ class Supervisor:
         schedule, shape = self._schedule, self._shape
         if schedule.setting in (AUTO, BLIND_MODE):
             schedule.entered = schedule.stage = BLIND_MODE
-            self.controls.restart(blind=True)
+            self._restart(blind=True)
             rows = shape.rows(np.pad(taps, ((0, 0), (0, shape.slots - shape.inputs))), shape.parts)
             self._engine.structure.forward.unpadded(1)[LIVE, :, ::-1, 0] = rows
             self.instruct()
 
-    def instruct(self) -> None:
-        give_orders(self._settings, self._engine, self._evidence, self.motion, self.leveller)
+    def _restart(self, blind: bool = False) -> None:
+        self.controls.restart(blind)
+        self._note_change(1)
+
+    def _note_change(self, wait: int) -> None:
+        self._status.since = self._monitor.reviews
+        self._status.next_trial = self._monitor.reviews + wait
 
     def _change_mode(self) -> None:
-        status, controls = self._status, self.controls
-        mode = self._schedule.entered = self._schedule.mode()
+        status, schedule, controls, structure = self._status, self._schedule, self.controls, self._engine.structure
+        was_blind, mode = schedule.entered == BLIND_MODE, schedule.mode()
+        schedule.entered = mode
         if mode == FROZEN:
+            structure.forget_pending()
+        if mode == BLIND_MODE and status.locked and not self._engine.tracker.active:
+            structure.set_blind(True)
+        elif mode == BLIND_MODE:
+            self._restart(blind=True)
+        elif mode == TRAINING and not self._shape.published and not (status.locked and self._is_aligned):
+            self._restart()
+        elif was_blind:
+            structure.set_blind(False)
+            self._settle()
+        elif mode != TRAINING and schedule.acquiring and not self._follow_preamble():
+            self._settle()
+        if mode == FROZEN and self._engine.tracker.active:  # the tracker follows the carrier only by adapting
             self._engine.structure.forget_pending()
-        if mode == BLIND_MODE:
-            controls.restart(blind=True)
-        elif mode == TRAINING and not self._shape.published and (status.ambiguous or not status.locked):
-            controls.restart()
-        elif status.state == State.OPENING:
-            self._engine.structure.end_blind()
-            controls.settle()
-        elif status.state == State.ACQUIRING and mode != TRAINING and (mode == FROZEN or not self._follow_preamble()):
-            controls.settle()
-        elif status.state == State.MOVING and self.motion.structure_wins(hurried=True):
-            controls.hand_back()  # while the trellis's record still has the training symbols
-        elif status.state == State.SEARCHING and mode == FROZEN:
-            controls.hold()
+            controls.take_dfe(controls.dfe_for(self._fit_latest(HISTORY)))
+            self._settle()
+        elif mode == FROZEN and status.locked:
+            controls.trust(TRAINED)
+
+    @property
+    def _is_aligned(self) -> bool:
+        return self._monitor.alignment.verdict > 0
+
+    def _settle(self) -> None:
+        self.controls.settle()
+        self._refer()
+        self._note_change(_LOOK_BACK)
+
+    def _refer(self) -> None:
+        """Take the present errors as the signal's."""
+        status, monitor = self._status, self._monitor
+        monitor.usual = monitor.smooth
+        if status.locked and not self._schedule.acquiring:
+            status.least_error = min(status.least_error or monitor.usual, monitor.usual)
+            if monitor.usual > ALIKE * status.least_error:
+                self._engine.structure.wake()
 
     def _meet_edge(self) -> None:
         """Known symbols begin, or a preamble has ended."""
@@ -112,61 +159,81 @@ class Supervisor:
 
     def _follow_preamble(self) -> bool:
         """Whether the tracker takes over: a channel's few taps are learnt from fewer symbols than a filter's many."""
-        status, motion, run = self._status, self.motion, self._schedule.run
-        if not motion.may_track or run < SHORTEST_PREAMBLE:
+        controls, run = self.controls, self._schedule.run
+        if not controls.may_track or run < SHORTEST_PREAMBLE or (self._status.locked and controls.is_mature):
             return False
         if self.leveller.correct(self.leveller.behind(run)):
-            self.controls.restart()
-        fit, acquiring = motion.fit(run), status.state == State.ACQUIRING
-        helpless = not motion.is_mature() if acquiring else self._monitor.latest > self._evidence.limit
-        contested = acquiring and run < _LONG_PREAMBLE  # under distortion, one fit can be lucky
-        if not fit or not (
-            motion.expected_nmse(fit) < _BETTER_THAN_NONE if helpless else contested and motion.outdoes_weights(fit)
-        ):
+            self._restart()
+        symbols, samples = self._latest(run)
+        if not self._is_evident(fit_channel(samples, symbols), samples) and not self._offset_in(samples, symbols):
             return False
-        self.controls.follow(fit)
-        status.ambiguous = status.trusted = False
+        self._track(self._tune_to(samples, symbols, -symbols.count))
         return True
 
-    def _follow_motion(self, as_ever: bool = False) -> bool:
-        """Whether the tracker takes over, because the channel has moved away from the weights.
+    def _is_evident(self, fit: ChannelFit, samples: Complexes) -> bool:
+        gains = np.log(np.maximum(samples[EARLY:].var(axis=0) / fit.noises, 1))
+        return bool(gains.sum() * (fit.symbols.count - SPAN) * self._shape.parts / 2 > SURE)
 
-        While the errors are `as_ever`, a fit that promises fewer is only lucky.
-        """
-        status, reviews, frozen = self._status, self._monitor.reviews, self._schedule.entered == FROZEN
-        if not self.motion.may_track or status.distorted or frozen or reviews < status.next_fit:
-            return False
-        suspected, status.creeping = status.creeping, False
-        if as_ever and self._monitor.smooth < HARMLESS:
-            return False
-        status.next_fit, fit = reviews + _FIT_EVERY, self.motion.fit()
-        crept = bool(fit and self.motion.has_crept(fit))
-        if crept and status.state == State.STEADY and not status.troubled:
-            # One fit may be chance, so a second must agree, or the errors.
-            crept = suspected or self._monitor.smooth > DRIFT * status.clearest
-            status.creeping = not crept
-            if crept:
-                self.motion.lengthen_contest()
-        if fit and (crept or (not as_ever and self.motion.outdoes_weights(fit))):
-            status.creeping = False
-            self.controls.follow(fit)
-        return status.state == State.MOVING
+    def _latest(self, known: int) -> tuple[Symbols, Complexes]:
+        """The last so many targets, of which those before are no guide, and their samples as the line has them."""
+        count = min(known if known < _SHORT_RUN else known - SPAN + 1, _LONGEST_FIT)
+        targets = self.controls.targets(count + SPAN - 1)
+        targets[: max(len(targets) - known, 0)] = 0
+        return Symbols.of(targets[:, None]), self.leveller.conditioned(-count - EARLY, 0)
+
+    def _fit_latest(self, known: int) -> ChannelFit:
+        symbols, samples = self._latest(known)
+        return fit_channel(samples, symbols)
+
+    def _offset_in(self, samples: Complexes, symbols: Symbols) -> float:
+        return evident_offset(samples[:, : self._shape.slots], symbols) if self._shape.is_complex else 0.0
+
+    def _tune_to(self, samples: Complexes, symbols: Symbols, first: int) -> ChannelFit:
+        """Fit them, and give the oscillator their frequency. They start `first` symbols after the next to be decided."""
+        leveller, frequency = self.leveller, self._offset_in(samples, symbols)
+        turns = leveller.turns(frequency * np.arange(first - EARLY, first + symbols.count), frequency)
+        fit = fit_channel(samples, symbols, turns if frequency else None)
+        leveller.take_offsets(fit.offsets * leveller.phasor())
+        leveller.retune(frequency)
+        return fit
+
+    def _track(self, fit: ChannelFit) -> None:
+        power = float(np.sum(abs(fit.taps) ** 2 / fit.noises)) * self._shape.parts / self._shape.rails
+        self.controls.track(fit)
+        self.controls.try_out(1 / (1 + power), PULL_IN_GAIN)
+        self._monitor.signal.settle(1)
+        self._monitor.alignment.settle(1)
+        self._monitor.usual, self._status.trusted = self._monitor.smooth, False
+        self._note_change(_LOOK_BACK)
 
     def _review(self) -> None:
-        status, monitor = self._status, self._monitor
+        status, monitor, schedule, level = self._status, self._monitor, self._schedule, self._engine.intake.level
+        was_locked, signal = status.locked, monitor.signal
+        changed = not (monitor.floor < monitor.smooth < monitor.ceiling and monitor.latest < monitor.jump)
+        changed |= not level.floor <= level.latest <= level.ceiling or (signal.is_news and not was_locked)
         if monitor.latest < _PLUNGE * monitor.smooth:
             monitor.smooth = monitor.latest
-        was_locked, status.locked = status.locked, self._evidence.locked()
+        status.locked = signal.verdict > 0 and monitor.alignment.verdict >= 0
         if self._shape.published:
-            status.reference, status.state = monitor.smooth, State.STEADY
-            return
-        lost = was_locked and not status.locked
-        status.ambiguous |= lost and self._settings.has_front_end  # its clock and carrier may come back shifted
-        self._consider_retraining(lost)
-        if status.locked and not was_locked and status.state == State.HOLDING and self.leveller.forget_old_probes():
-            status.since = monitor.reviews
-            return
-        (self._acquiring, self._opening, self._steady, self._moving, self._holding, self._searching)[status.state]()
+            status.next_trial = _RAREST_TRIAL[True] + monitor.reviews
+            return self._refer() if status.locked else None
+        if changed:
+            self._engine.detector.soft.posteriors.forget()
+        if schedule.entered == BLIND_MODE:
+            self._open(was_locked)
+        elif not self._settings.supervised:
+            self._follow_textbook()
+        else:
+            self._judge(was_locked, changed or (was_locked and not status.locked))
+        if was_locked and not status.locked and self._settings.has_front_end:
+            monitor.alignment.settle(0)  # its clock and carrier may come back shifted
+        self._consider_retraining(was_locked and not status.locked)
+        if schedule.acquiring and schedule.entered != BLIND_MODE:
+            self._acquire()
+        if status.locked:
+            self._engine.structure.take_stock(schedule.learnt, monitor.smooth)
+            self._refer()
+        return None
 
     def _consider_retraining(self, lost: bool) -> None:
         """The one way in which scored symbols steer. A relock at another delay shows in nothing else."""
@@ -175,132 +242,122 @@ class Supervisor:
         status.scored, status.bit_errors = meter.scored, meter.bit_errors
         wrong = errors > _WRONG * max(bits, REVIEW)
         if self._settings.retrain and schedule.setting == AUTO and not schedule.budget and (lost or wrong):
-            schedule.budget, status.ambiguous = self._settings.training_symbols, status.ambiguous or wrong
+            schedule.budget = self._settings.training_symbols
+            if wrong:
+                self._monitor.alignment.settle(0)
 
-    def _acquiring(self) -> None:
-        status, monitor, schedule = self._status, self._monitor, self._schedule
-        motion, controls = self.motion, self.controls
-        if not monitor.pilots:
-            return controls.settle() if schedule.learnt else None
-        if (self._settings.supervised or self._evidence.age <= 1) and self.leveller.correct(self.leveller.latest()):
-            return controls.restart()
-        carrier, mature = self._engine.intake.carrier, motion.may_restart and motion.is_mature(but=REVIEW)
-        seeks_carrier, carrier.closed = self._shape.is_complex and not (carrier.closed and status.locked), True
-        scattered = motion.may_track and monitor.pilots < MOSTLY_KNOWN and motion.is_determined()
-        fit = motion.fit() if seeks_carrier or mature or scattered else None
-        worthwhile = mature and (motion.may_track or monitor.latest > SOUND)  # a restart costs errors itself
-        behind = fit and worthwhile and (motion.has_crept(fit) or motion.outdoes_weights(fit))
-        status.troubled = status.troubled + 1 if behind else 0
-        if fit and status.troubled > 1:  # under distortion, one fit can be lucky
-            controls.follow(fit) if motion.may_track else controls.restart()
-        elif fit and fit.frequency and seeks_carrier and (self._settings.supervised or schedule.trained <= _RETUNING):
-            motion.retune(fit)
-            controls.restart()
-            carrier.closed = True
-        elif mature and monitor.latest > _UPSET * jump_from(status.reference):
-            controls.restart()
-        elif fit and scattered and not status.locked:
-            controls.follow(fit)  # scattered pilots teach a few taps sooner than a filter
-        elif schedule.learnt >= schedule.annealing > 0:
-            controls.settle()
+    def _acquire(self) -> None:
+        """Training ends when its step has fallen, when its symbols stop, or when they are few among doubtful ones."""
+        monitor, schedule = self._monitor, self._schedule
+        scattered = monitor.pilots < MOSTLY_KNOWN and self._engine.detector.soft.posteriors.doubtful
+        self._engine.intake.carrier.closed |= monitor.pilots > 0
+        if schedule.learnt >= schedule.annealing > 0 or (schedule.learnt and (scattered or not monitor.pilots)):
+            self._settle()
         else:
             self._engine.structure.take_stock(schedule.learnt, monitor.smooth)
-            status.reference = monitor.smooth
-        return None
 
-    def _opening(self) -> None:
-        schedule = self._schedule
-        if self._status.locked:
+    def _follow_textbook(self) -> None:
+        """It has no rivals. But at first it starts again if the level or the frequency is far off."""
+        status, schedule, age = self._status, self._schedule, self._monitor.reviews - self._status.since
+        carrier = self._engine.intake.carrier
+        status.next_trial = self._monitor.reviews + min(max(age, 1), GEAR if schedule.acquiring else _RAREST_TRIAL[True])
+        if not (schedule.acquiring and self._monitor.pilots):
+            return
+        if age <= 1 and self.leveller.correct(self.leveller.latest()):
+            self._restart()
+        elif schedule.trained <= _RETUNING and not (carrier.closed and status.locked):
+            symbols, samples = self._latest(HISTORY)
+            if self._offset_in(samples, symbols):
+                self._tune_to(samples, symbols, -symbols.count)
+                self._restart()
+
+    def _open(self, was_locked: bool) -> None:
+        """A blind start has lock once the eye is open and no other phase is likelier."""
+        status, schedule, carrier = self._status, self._schedule, self._engine.intake.carrier
+        status.next_trial = self._monitor.reviews + (GEAR if status.locked else 1)
+        if status.locked:
             schedule.stage = schedule.after_training if schedule.setting == AUTO else schedule.stage
-        elif self.leveller.correct(self.leveller.latest()):
-            self.controls.restart(blind=True)
+        elif self.leveller.correct(self.leveller.latest()) or (was_locked and status.trusted):
+            self._restart(blind=True)
         else:
-            carrier = self._engine.intake.carrier
             carrier.motion.values[FREQUENCY] *= _FREQUENCY_KEPT
             carrier.gain = max(carrier.gain, PULL_IN_GAIN)
-            self.controls.search_phase()
 
-    def _steady(self) -> None:
-        status, monitor, controls = self._status, self._monitor, self.controls
-        self._engine.structure.take_stock(self._schedule.learnt, min(status.reference, monitor.smooth))
-        if not monitor.floor < monitor.smooth < monitor.ceiling:
-            self._engine.detector.soft.posteriors.forget()
-        sudden = monitor.latest > jump_from(status.reference)
-        status.troubled = status.troubled + 1 if self._settings.supervised and (sudden or not status.locked) else 0
-        as_ever = not status.troubled and self._evidence.age > PATIENCE and monitor.smooth < DRIFT * status.clearest
-        # At first it may be an impulse or a burst of errors, and it is enough that learning stops.
-        if status.troubled == 1 or self._follow_motion(as_ever):
+    def _judge(self, was_locked: bool, changed: bool) -> None:
+        status, monitor, schedule, engine = self._status, self._monitor, self._schedule, self._engine
+        tracking, age = engine.tracker.active, monitor.reviews - status.since
+        lost = was_locked and not status.locked
+        if tracking:  # its errors rise and fall with each fade, so only one that lasts is a change
+            if lost and not monitor.pilots:
+                monitor.alignment.settle(0)
+                status.astray = True
+            changed = lost and status.trusted and age < GEAR  # it took the start of a dropout for a fade
+            if changed:
+                self.controls.hold()
+            if lost:
+                status.next_trial = min(status.next_trial, monitor.reviews + _LOOK_BACK)
+        if not changed and monitor.reviews < status.next_trial:
             return
-        if status.troubled and not self._evidence.guided:
-            controls.hold()
-        elif status.troubled and not status.locked and (sudden or status.reference < CLEAR):
-            controls.restart()
+        if changed:
+            status.since, age = monitor.reviews, 0
+        idle = self._settings.preamble and not status.locked and not status.trusted
+        harmless = status.locked and monitor.smooth < _HARMLESS and self._is_aligned and not tracking
+        harmless &= not (schedule.acquiring and age <= 1)
+        status.astray &= not self._is_aligned
+        replaced = not (idle or harmless) and self._try_rivals(age or (_LOOK_BACK if was_locked else 1), changed, lost)
+        if not status.locked and not engine.tracker.active and not schedule.acquiring:
+            if was_locked and status.trusted:
+                self.controls.hold()
+            engine.intake.carrier.closed = False
+        elif not (engine.tracker.active or schedule.acquiring):
+            engine.intake.carrier.closed = True
+        if replaced:
+            wait = min(max(age, 1), _LOOK_BACK)
+        elif status.locked and not schedule.acquiring:
+            wait = max((_BACKOFF - 1) * age, _BACKOFF)
         else:
-            status.troubled = 0
-            self.leveller.recentre()
-            controls.refer()
+            wait = max(age if age < 2 * _LOOK_BACK else age // _BACKOFF + _LOOK_BACK, 1)
+        status.next_trial = monitor.reviews + min(wait, _RAREST_TRIAL[status.locked])
 
-    def _moving(self) -> None:
-        status, evidence = self._status, self._evidence
-        if status.locked:
-            status.troubled, status.ambiguous = 0, status.ambiguous and not evidence.guided
-            status.trusted &= evidence.age < _TRUST_LASTS
-            self.motion.note_length()
-        elif not evidence.guided:
-            status.troubled += 1
-            steady = self.motion.structure_kept_up() and not self._settings.preamble
-            if status.trusted and (steady or status.troubled > PATIENCE or not evidence.scrambled()):
-                return self.controls.hold()
-            # Wrong decisions lead the tracker astray, and the structure far less.
-            if steady and self.motion.is_mature():
-                return self.controls.hand_back()
-            status.ambiguous = True  # nothing holds the tracker's phase and delay through a deep fade
-        self.motion.unwind()
-        return self.controls.hand_back() if self.motion.structure_wins() else None
+    def _try_rivals(self, reviews: int, changed: bool, lost: bool) -> bool:
+        shape, engine, status, monitor, history = self._shape, self._engine, self._status, self._monitor, self._engine.history
+        room = min(history.strides, history.capacity - 1) * STRIDE // REVIEW
+        if min(reviews, room) < 1:
+            return False
+        pasts = pasts_of(shape, self._engines, min(reviews, room) * REVIEW)
+        trial = Trial(shape, self._memory, pasts[shape.output], self._instruct_rival(self._schedule.entered))
+        rivals = Rivals(shape, engine, self.controls, trial, pasts)
+        was_locked, before = status.locked or lost, (monitor.alignment.nats, monitor.alignment.verdict)
+        rivals.present(changed)
+        winner = trial.close()
+        name = winner.rival.name if winner.rival else None
+        DEBUG and print("TRIAL", monitor.reviews, trial.past.count, changed, name, trial.past.evidence, winner.evidence, monitor.smooth)
+        if name:
+            status.locked = monitor.signal.verdict > 0 and monitor.alignment.verdict >= 0
+            if monitor.alignment.verdict == 0:
+                keeps = name in (WIDER, OLDER) or (was_locked and "turned" not in name and name != FIRST)
+                restored = name == FIRST and self._schedule.trained > 0
+                monitor.alignment.settle(1 if restored else max(before[1], 0) * keeps)
+            if name.startswith(FIRST) or monitor.alignment.verdict > 0:
+                status.astray = False
+            elif name in (REFITTED, TRACKED) and not was_locked:
+                status.astray = True
+            if status.locked and not (self._schedule.acquiring or engine.tracker.active):
+                self.controls.trust(*[TRAINED] * (name in (FITTED, RETRAINED) or not status.trusted))
+        if lost and not status.locked and not rivals.is_still and shape.is_complex:
+            monitor.alignment.settle(min(monitor.alignment.verdict, 0))
+        return bool(name)
 
-    def _holding(self) -> None:
-        status, monitor, evidence, leveller = self._status, self._monitor, self._evidence, self.leveller
-        self.controls.guard_carrier()
-        status.held = min(status.held, monitor.latest)
-        if evidence.guided and not status.locked:
-            return self.controls.restart()
-        as_before, settled = monitor.smooth < DRIFT * status.reference, evidence.age >= PATIENCE
-        if status.locked and (evidence.guided or as_before or (settled and evidence.clear)):
-            return self.controls.trust()
-        was_constant = settled and status.probes == 0
-        # A jump in level starts the wait again, so that the new one is measured well.
-        if leveller.probe() or (was_constant and status.probes > 0):
-            status.since, status.trials, status.held = monitor.reviews, 0, monitor.latest
-        status.troubled += 1
-        if not evidence.familiar or leveller.is_steered or (evidence.faint and leveller.looks_modulated()):
-            period = _EARLY_TURNS if evidence.age < _TRUST_LASTS else _LATE_TURNS
-            leveller.steer(follow=status.locked or not settled or status.troubled % period > 0)
-        return self._consider_trial()
+    def _instruct_rival(self, mode: int):  # type: ignore[no-untyped-def]
+        def instruct() -> None:
+            schedule, monitor = self._schedule, self._monitor
+            replaying, schedule.entered = schedule.entered, mode
+            let_learn(self._settings, self._engine)
+            schedule.entered, schedule.awaits_start, schedule.awaits_end = replaying, False, False
+            self._status.snapshots, monitor.usual = False, 0
+            monitor.floor, monitor.ceiling, monitor.jump, monitor.next_call = 0, math.inf, math.inf, 2**61
 
-    def _consider_trial(self) -> None:
-        status, schedule = self._status, self._schedule
-        due = self._evidence.age >= PATIENCE << min(max(status.trials, 0), _MOST_DOUBLINGS[status.locked])
-        hopeful = BETTER**2 * status.held > status.clearest  # it has been much better than it is even at its best
-        signal = status.locked or self.leveller.looks_modulated()
-        if not (due and hopeful and signal) or schedule.entered == FROZEN or self._follow_motion():
-            return
-        if status.trials and not status.locked and not schedule.trained and schedule.starts_blind:
-            schedule.stage = BLIND_MODE
-        elif self._evidence.scrambled():
-            self.controls.begin_trial()
-        else:
-            status.trials += not schedule.trained
+        return instruct
 
-    def _searching(self) -> None:
-        status, evidence, nmse = self._status, self._evidence, self._monitor.smooth
-        status.troubled = status.troubled + 1 if nmse > DRIFT * status.held or not evidence.scrambled() else 0
-        if self.leveller.probe() or evidence.guided or status.troubled > 1 or evidence.age > TRIAL:
-            status.trials, status.locked = status.trials + 1, status.locked and not status.lost
-            self._monitor.smooth = status.held
-            self.controls.hold()
-        elif status.locked and evidence.clear and not status.troubled and nmse < BETTER * status.held:
-            status.ambiguous |= status.lost  # it may have settled on another of the constellation's symmetries
-            self.controls.trust()
-            self.leveller.anchor()
-        elif evidence.age >= PATIENCE and self._follow_motion():
-            status.ambiguous |= status.lost
+
+DEBUG = False

@@ -6,7 +6,7 @@ Each burst needs this, so it is compiled, at the same time as the channel tracke
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.engine.cholesky import Complexes, inverse_diagonal, inverse_root, square
+from unsmear.estimation.cholesky import Complexes, inverse_diagonal, inverse_root, square
 from unsmear.jit.compiling import kernel
 
 _ROUNDS = 5  # after which the empty taps are gone

@@ -1,0 +1,212 @@
+"""Fits a linear channel, and its carrier, to samples and to what is believed of their symbols.
+
+Each of a symbol's samples, on each input, is a stream with taps of its own. Samples have a row for each symbol and a
+column for each stream.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unsmear.estimation.cholesky import Complexes
+from unsmear.estimation.evidence import SURE, surprise
+from unsmear.estimation.least_squares import ridged, solve, windows
+from unsmear.estimation.sparsity import sparse_taps
+
+WIDEST_OFFSET = 0.04
+"""In cycles a symbol. Beyond it a symbol's own pulse turns, and it takes the front end."""
+SPAN = 16
+"""Symbols that a channel is taken to last."""
+PRECURSORS = (0, 3, 7)
+"""The choices for how many of them come before a symbol's own sample."""
+EARLY = PRECURSORS[-1]
+"""Rows of samples that a fit needs before those of its symbols."""
+
+_EARLIER = 0.7  # an earlier start makes tracking later, so it must leave no more than this share of the noise
+_WHITENER = 3  # taps: enough for a tone and the slope of a spectrum, and little to lengthen the channel
+_STEPS_A_BIN = 4  # of the grid of frequencies: a parabola then finds the peak within its noise
+_RIDGE = 1e-3  # beside a symbol's power of one: a pattern's symbols depend on each other
+_LEAST_NOISE = 1e-9  # so that a signal with none still has an SNR
+
+Doubles = NDArray[np.float64]
+
+
+class Symbols:
+    """What a fit needs of the symbols, worked out once for a preamble that comes again and again."""
+
+    def __init__(self, matrix: Complexes, doubts: Doubles) -> None:
+        """It has for each sample the symbols that make it, oldest first, and a column for the offset."""
+        self.count, self.matrix, self.doubts, self.adjoint = len(matrix), matrix, doubts, matrix.conj().T
+        self.gram = ridged(self.adjoint @ matrix, doubts + _RIDGE)
+
+    @classmethod
+    def of(cls, means: Complexes, doubts: Any = 0.0, span: int = SPAN) -> Self:
+        """`means` has a column for each stream sent, and `span - 1` rows before those of the samples. `doubts` is the
+        sum of each column's variances, which makes the fit a step of expectation maximisation.
+        """
+        columns = [windows(column, span) for column in means.T]
+        matrix = np.hstack([*columns, np.ones((len(columns[0]), 1))], dtype=complex)
+        return cls(matrix, np.append(np.repeat(doubts * np.ones(len(columns)), span), 0))
+
+    def with_offset(self, column: Complexes) -> Self:
+        return type(self)(np.column_stack([self.matrix[:, :-1], column]), self.doubts)
+
+    @cached_property
+    def inverse(self) -> NDArray[Any]:
+        return np.linalg.inv(self.gram)
+
+    @cached_property
+    def basis(self) -> NDArray[Any]:
+        """Orthonormal rows that span the conjugate columns."""
+        return np.linalg.inv(np.linalg.cholesky(self.gram)) @ self.adjoint
+
+
+@dataclass
+class ChannelFit:
+    """Each array has a column for each stream."""
+
+    symbols: Symbols
+    projections: Complexes
+    misses: Complexes
+    """What least squares leaves of each sample."""
+    noises: Doubles
+    precursors: int
+    wariness: float = 1.0
+    """Times the noise: the power that a tap must show to count."""
+
+    @cached_property
+    def _weights(self) -> Complexes:
+        scales = self.noises**-0.5  # so that a noisy stream does not hide the others' weak paths
+        live = int(self.projections.any(axis=0).sum()) or 1
+        return sparse_taps(self.symbols.gram, self.projections * scales, live * self.wariness, _RIDGE) / scales
+
+    @property
+    def taps(self) -> Complexes:
+        """For the columns of `Symbols.matrix` but the last. Those that only chance has filled are next to zero."""
+        return self._weights[:-1]
+
+    @property
+    def offsets(self) -> Complexes:
+        """Of the samples, before they were turned back."""
+        offsets: Complexes = self._weights[-1]
+        return offsets
+
+    def motion(self) -> float:
+        """The evidence that the taps have moved meanwhile: what a ramp on each explains of the misses."""
+        ramp, adjoint = np.linspace(-1, 1, len(self.misses)), self.symbols.adjoint[:-1]
+        turning = 1j * ramp[:, None] * (self.symbols.matrix[:, :-1] @ self.taps)  # which is the carrier's business
+        misses = self.misses - turning * np.vdot(turning, self.misses).real / (_energies(turning).sum() + _LEAST_NOISE)
+        explained = abs(adjoint @ (misses * ramp[:, None])) ** 2 / self.noises
+        ratios = explained / (abs(adjoint) ** 2 @ ramp**2 + _RIDGE)[:, None]
+        live = ratios[:, self.projections.any(axis=0)]
+        parts = 1 + bool(self.misses.imag.any())
+        return float(surprise(max(live.mean(), 1), live.size * parts)) if live.size else 0.0
+
+    def dfe(self, newest: int, taps: int, fed_back: int, output: int, spacing: int, rails: int, parts: int) -> "Dfe":
+        """The minimum-MSE DFE for one of the streams sent, whose window has so many `taps` for each input and ends
+        `newest` symbols after the symbol's own.
+        """
+        times, phases = np.divmod((newest + 1) * spacing - 1 - np.arange(taps), spacing)
+        sent = np.arange(min(times[-1] - SPAN, -fed_back), newest + self.precursors + 1)
+        lags = np.subtract.outer(times + self.precursors, sent)
+        paths = self.taps.reshape(-1, SPAN, spacing, len(self.noises) // spacing)[:, ::-1]
+        mixing = paths[:, lags % SPAN, phases[:, None]] * ((lags >= 0) & (lags < SPAN))[..., None]
+        real = np.array([[mixing.real, -mixing.imag], [mixing.imag, mixing.real]])[:parts, :rails]
+        real = real.transpose(3, 5, 0, 2, 4, 1).reshape(-1, len(paths), len(sent), rails)
+        own, past = real[:, output, -sent[0]], real[:, output, -sent[0] - fed_back : -sent[0]][:, ::-1].copy()
+        real[:, output, -sent[0] - fed_back : -sent[0]] = 0
+        unknown = real.reshape(len(real), -1)
+        forward = solve(unknown @ unknown.T, own, self.noises.reshape(spacing, -1)[phases].repeat(parts) * rails / parts).T
+        mse = 1 - float(np.trace(forward @ own)) / rails
+        return Dfe(forward.reshape(rails, taps, -1), -np.tensordot(forward, past, 1), max(mse, _LEAST_NOISE))
+
+
+@dataclass
+class Dfe:
+    forward: Doubles
+    """(rails, taps, floats in a sample), the newest sample's first."""
+    feedback: Doubles
+    """(rails, symbols, rails), the latest decision's first."""
+    mse: float
+
+
+def fit_channel(
+    samples: Complexes,
+    symbols: Symbols,
+    turns: Doubles | None = None,
+    wariness: float = 1.0,
+    choices: tuple[int, ...] = PRECURSORS,
+) -> ChannelFit:
+    """`samples` start with `EARLY` more rows than the symbols have. `turns` is the carrier's phase at each sample."""
+    rows = np.arange(symbols.count) + EARLY - np.array(choices)[:, None]
+    if turns is not None:
+        back = np.exp(-2j * np.pi * turns)
+        samples, symbols = samples * back, symbols.with_offset(back[EARLY:, 0])
+    shifted = samples[rows]
+    projections = symbols.adjoint @ shifted
+    taps = symbols.inverse @ projections
+    misses = shifted - symbols.matrix @ taps
+    freedom = max(symbols.count - len(symbols.gram), 1)
+    noises = (_energies(misses) + symbols.doubts @ abs(taps) ** 2) / freedom + _LEAST_NOISE
+    live = int(samples.any(axis=0).sum()) or 1
+    left, best = (noises ** (1 / live)).prod(axis=1).tolist(), 0  # a sum would be the noisiest stream's alone
+    # Between scattered pilots the data are noise too, and a missed tap hides among them.
+    known = float(symbols.gram[0, 0].real) / symbols.count
+    for other in range(1, len(choices)):
+        best = other if left[other] < _EARLIER ** min(known, 1) * left[best] else best
+    fit = ChannelFit(symbols, projections[best], misses[best], noises[best], choices[best], wariness)
+    if turns is not None:
+        fit._weights[-1] *= back[EARLY, 0] / back[EARLY - fit.precursors, 0]
+    return fit
+
+
+def frequencies(samples: Complexes, symbols: Symbols) -> tuple[Doubles, Doubles, float]:
+    """Where the symbols explain most of these inputs' samples, the best first, in turns a symbol. Evenly spaced pilots
+    fit a frequency and its aliases alike. Also returns the evidence for each, and that for no offset.
+    """
+    live = [each for each in samples.T if each.any()]
+    if not live:
+        return np.empty(0), np.empty(0), 0.0
+    evidence = sum(_explained(symbols, each) for each in live).max(axis=0)  # type: ignore[union-attr]
+    before, at, after, zero = evidence[:-2], evidence[1:-1], evidence[2:], len(evidence) // 2
+    peaks = np.flatnonzero((at > before) & (at >= after))
+    peaks = peaks[np.argsort(-at[peaks])]
+    # The parabola goes through the energies that are left: their logarithms have far sharper peaks.
+    nats = symbols.count * len(live)
+    low, high = (np.expm1((at[peaks] - side[peaks]) / nats) for side in (before, after))
+    places = peaks + 1 - zero + (low - high) / (low + high) / 2
+    return places / (_STEPS_A_BIN * symbols.count), at[peaks], float(evidence[zero])
+
+
+def _explained(symbols: Symbols, samples: Complexes) -> Doubles:
+    """The evidence for a channel, for each choice of precursors and each frequency.
+
+    The samples are whitened first. That takes out an offset, which does not turn with the carrier, and a tone, which
+    random symbols can seem to explain.
+    """
+    count, size = symbols.count, len(symbols.gram)
+    past = windows(np.concatenate([np.zeros(_WHITENER), samples - samples.sum() / len(samples)]), _WHITENER + 1).copy()
+    whitener = np.linalg.inv(ridged(past.conj().T @ past, _RIDGE))[:, -1]
+    shifted = (past @ (whitener / whitener[-1]))[np.arange(count) + EARLY - np.array(PRECURSORS)[:, None]]
+    reach = math.ceil(WIDEST_OFFSET * _STEPS_A_BIN * count) + 1  # a peak needs a neighbour on either side
+    spectra = np.fft.fft(shifted[:, None] * symbols.basis, _STEPS_A_BIN * count)[..., np.arange(-reach, reach + 1)]
+    shares = _energies(spectra) / (_energies(shifted.T)[:, None] + _LEAST_NOISE)
+    nats = -max(count - size, 1) * np.log(np.maximum(1 - shares, _LEAST_NOISE))
+    evidence: Doubles = nats - size * (1 + np.log(np.maximum(nats / size, 1)))  # less what the taps' freedom gives
+    return evidence
+
+
+def evident_offset(samples: Complexes, symbols: Symbols) -> float:
+    """The likeliest frequency if it is surely better than none, or else zero."""
+    found, evidence, without = frequencies(samples, symbols)
+    return float(found[0]) if len(found) and evidence[0] > without + SURE else 0.0
+
+
+def _energies(values: Complexes) -> Doubles:
+    """Of each column."""
+    energies: Doubles = np.vecdot(values.mT, values.mT).real
+    return energies
