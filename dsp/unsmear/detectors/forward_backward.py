@@ -150,16 +150,18 @@ class ForwardBackward(Shared):
 
     def _step_on(self, symbol: int, label: int, sizes: _Sizes) -> None:
         states, posteriors, scale = sizes.states, self.posteriors, self.scales[symbol & STRIDE - 1]
-        whole, reals, imaginaries, precision = spread(0), spread(0), spread(0), f32(1) / posteriors.noise
+        whole, unaided, reals, imaginaries = spread(0), spread(0), spread(0), spread(0)
+        precision = f32(1) / posteriors.noise
         for state in range(0, states, LANES):
             allowed = spread(1) if label == NO_LABEL else where_less(abs(load(self.labels, state) - label), 0.5, 1, 0)
             reached = spread(-0.0)
             for branch in range(state, states << sizes.bits, states):
                 real, imaginary, squares = self._misses(symbol, branch, sizes)
                 costs = fma(squares, precision, load(self.branches.penalties, branch))
-                weights = likelihood(costs * (GAUSSIAN * f32(sizes.rails))) * allowed
-                store(self.likelihoods, self._row(symbol, sizes) + branch, weights)
+                weights = likelihood(costs * (GAUSSIAN * f32(sizes.rails)))
+                store(self.likelihoods, self._row(symbol, sizes) + branch, weights * allowed)
                 weights *= self._before(symbol, branch, sizes)
+                unaided, weights = unaided + weights, weights * allowed
                 reached += weights
                 reals, imaginaries = fma(weights, real, reals), fma(weights, imaginary, imaginaries)
             reached = fma(reached, scale, _FLOOR)
@@ -168,7 +170,7 @@ class ForwardBackward(Shared):
         weight = total(whole)
         self.scales[symbol + 1 & STRIDE - 1] = f32(1) / weight
         if posteriors.doubtful:
-            posteriors.witness(weight, posteriors.noise, label)
+            posteriors.witness(total(unaided) * scale, weight, posteriors.noise, label)
             innovation = scaled(totals(reals, imaginaries, sizes.rails), scale / weight, sizes.rails)
             write(self.innovations, symbol * sizes.rails, sizes.rails, innovation)
 

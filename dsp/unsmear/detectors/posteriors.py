@@ -25,6 +25,7 @@ _VARIANCE_MEMORY = 32  # strides: the variance is then within 5%
 _AUDIT_MEMORY = 512  # audited strides that the expected errors average
 _LEAST_RATIO, _MOST_RATIO = 0.5, 1e3  # hard decisions hide all the noise of a dense constellation
 _SMALLEST_PRODUCT = 1e-100
+_STRAY_PILOT = f32(4)  # nats: one pilot in fifty may be hit by something that the model does not know
 
 
 @inline
@@ -67,6 +68,8 @@ class Posteriors(Shared):
     """Of the stride's outputs, over that which Gaussian noise would give them."""
     evidence: float = 0.0
     """Its logarithm, summed since the last review."""
+    agreement: float = 0.0
+    """The evidence that this stride's outputs have something to do with its pilots."""
     trust: float = 1.0
     """The probability that the symbols are not turned or shifted, as far as pilots say that they are."""
     variance: float = 1.0
@@ -134,10 +137,13 @@ class Posteriors(Shared):
         write(self.beliefs, symbol * self.rails, self.rails, belief)
         write(self.errors, symbol * self.rails, self.rails, error)
 
-    def witness(self, weight: float, variance: float, label: int) -> None:
-        """Take in the likelihood of a symbol from the sum of its weights, which had `priors` in them."""
-        prior = self.largest_prior if label == NO_LABEL else f32(1) / self.priors[label & self.width - 1]
-        self.likelihood *= weight * prior / (variance if self.rails == 2 else math.sqrt(variance))
+    def witness(self, weight: float, allowed: float, variance: float, label: int) -> None:
+        """Take in a symbol's likelihood from the sum of its weights, and that of those which its label has `allowed`."""
+        prior = self.largest_prior
+        if label != NO_LABEL:
+            prior = f32(1) / self.priors[label & self.width - 1]
+            self.agreement += at_least(f32(math.log(allowed / weight * prior / self.largest_prior)), -_STRAY_PILOT)
+        self.likelihood *= allowed * prior / (variance if self.rails == 2 else math.sqrt(variance))
         if not _SMALLEST_PRODUCT < self.likelihood < 1 / _SMALLEST_PRODUCT:
             self.take_evidence()
 
@@ -191,7 +197,7 @@ class Posteriors(Shared):
                 self.expected_errors *= 1 - 1 / _AUDIT_MEMORY
                 self.audited_bits *= 1 - 1 / _AUDIT_MEMORY
         self.noise = self.variance * at_most(at_least(self.ratio, _LEAST_RATIO), _MOST_RATIO)
-        self.doubt = f32(0)
+        self.doubt = self.agreement = f32(0)
 
     def forget(self, noise: float | None = None) -> None:
         """In Python: the link has changed, so the figures start again, from this noise if it is known."""

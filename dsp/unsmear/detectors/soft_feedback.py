@@ -92,7 +92,7 @@ class SoftFeedback(Shared):
                 squares = fma(along, along, across * across)
                 weights = likelihood(fma(squares, GAUSSIAN * f32(rails) / variance, load(self.energies, at)))
                 store(self.probabilities, at, weights * load(self.present, at))
-            weight = posteriors.marginalize(symbol, self.probabilities, posteriors.bits, width)
+            weight = whole = posteriors.marginalize(symbol, self.probabilities, posteriors.bits, width)
             if known[symbol] != NO_LABEL:
                 weight = self.probabilities[known[symbol] & self.size - 1]
                 for at in range(0, width, LANES):
@@ -100,7 +100,7 @@ class SoftFeedback(Shared):
                 self.probabilities[known[symbol] & self.size - 1] = weight
             error, share = self._expect(output, f32(1) / weight, variance), posteriors.noise / variance
             if posteriors.doubtful:
-                posteriors.witness(weight, variance, known[symbol])
+                posteriors.witness(whole, weight, variance, known[symbol])
                 posteriors.believe(symbol, self.probabilities, f32(1) / weight, scaled(error, share, 2))
             for rail in range(rails if self.count else 0):
                 target = targets[origin + symbol * rails + rail]

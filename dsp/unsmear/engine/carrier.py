@@ -27,6 +27,8 @@ _RESTLESS = 0.02  # a gain from which waiting for a group costs a hundredth of a
 _QUIET = _RESTLESS / 8  # and one below which waiting for four costs half of that
 _GAIN_STEP = f32(0.1)  # the gain then jitters by a sixth, and settles within a few thousand symbols
 _DAMPING = 40  # ten times critical: phase noise is a random walk, which a frequency cannot predict
+_AVERAGING = 1.5  # times the weight of a plain mean, so as to forget the first turns
+_SOFTEST = 0.1  # of the true phase error, which a soft one still has where a code of rate 1/2 runs
 _LARGEST_ERROR = 0.8  # radians
 
 
@@ -86,6 +88,8 @@ class Carrier(Loop):
     sine: float = 0.0
     pull: float = 0.0
     """What this stride's errors add to the frequency."""
+    age: float = 0.0
+    """Symbols since the frequency was last set."""
 
     def derotate(self, samples: Lanes, first: int) -> Lanes:
         """Turn back the samples that start `first` samples into the stride."""
@@ -124,11 +128,16 @@ class Carrier(Loop):
         self.angle, self.cosine, self.sine = angle, turn.real, turn.imag
 
     @outline
-    def advance(self, symbols: int) -> None:
-        """Move on by so many symbols, and hand the angle to the oscillator."""
+    def advance(self, symbols: int, soft: bool) -> None:
+        """Move on by so many symbols, and hand the angle to the oscillator.
+
+        `soft` errors are only a small part of the true ones, so the frequency is then a mean of the turns so far.
+        """
         motion = self.motion.values
         motion[PHASE] += motion[FREQUENCY] * symbols + self.angle / (2 * math.pi)
-        self.speed_up(self.pull / _DAMPING)
+        self.age = at_most(self.age + f32(symbols), 1e9)
+        share = at_most(at_least(f32(_DAMPING * _AVERAGING) / (self.gain * self.age), _SOFTEST), 1) if soft else f32(1)
+        self.speed_up(self.pull * share / _DAMPING)
         motion[TIME] += symbols
         self.adapt()
         if self.is_shared:

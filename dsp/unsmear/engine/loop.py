@@ -140,7 +140,8 @@ class Engine(Part):
             detector.soft.posteriors.report(first, last, self.meter.decisions, intake.labels, schedule.spent)
         if schedule.any_spent:
             self.monitor.known += schedule.count(intake.erased, first, last)
-            self.monitor.check(first, last, self.meter.decisions, intake.labels, schedule.spent)
+            if not detector.soft.posteriors.doubtful:
+                self.monitor.check(first, last, self.meter.decisions, intake.labels, schedule.spent)
         else:
             schedule.run = 0
         self.position = last
@@ -204,6 +205,7 @@ class Engine(Part):
             structure.drop_pending()
         self._remember()
         posteriors, soft = detector.soft.posteriors, self.learns_softly()
+        self.monitor.alignment.add(posteriors.agreement)
         posteriors.end_stride(total(squares), self.tracker.active)
         posteriors.trust = self.monitor.alignment.chance()
         self.meter.take_in(STRIDE)
@@ -241,7 +243,7 @@ class Engine(Part):
         self.detector.end_stride(carrier.angle)
         self.intake.shift()
         if self.structure.forward.turns:
-            carrier.advance(STRIDE)
+            carrier.advance(STRIDE, self.learns_softly())
         if self.tracker.active:
             self.tracker.shift(True)
         if self.schedule.any_spent:
@@ -279,7 +281,7 @@ class Engine(Part):
         self.meter.take_in(self.position)
         self.history.ended = True
         if self.structure.forward.turns:
-            self.intake.carrier.advance(self.position)
+            self.intake.carrier.advance(self.position, False)
             self.intake.carrier.gain = PULL_IN_GAIN
         if self.tracker.active:
             self.tracker.shift(False)

@@ -85,7 +85,7 @@ class Monitor(Part):
 
     @classmethod
     def of(cls, shape: Geometry) -> Self:
-        # Aligned decisions agree at least as often as the root of chance does, at any SNR at which a code can work.
+        # Decisions that are not in doubt agree with their pilots at least as often as the root of chance.
         chance = float(shape.constellation.priors @ shape.constellation.priors)
         return cls(
             rails=shape.rails,
@@ -142,7 +142,9 @@ class Monitor(Part):
 
     def _evidence(self) -> float:
         """A pattern costs nothing to tell, but almost anything fits one, so it is held to the usual noise."""
-        nmse = at_least(self.usual, _LEAST) if self._is_pattern() else self.latest
+        if self._is_pattern() and not self.usual > 0:
+            return -SURE
+        nmse = self.usual if self._is_pattern() else self.latest
         misfit = f32(REVIEW) * (self.latest / nmse + f32(math.log(nmse * f32(self.rails) / self.error_scale)))
         told = f32(0) if self._is_pattern() else self.entropy * f32(REVIEW - self.pilots)
         fit = (total(load(self.sums, _ENERGIES)) - misfit) * f32(self.rails / 2)

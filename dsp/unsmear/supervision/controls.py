@@ -19,6 +19,7 @@ from unsmear.supervision.shrinkage import shrink_weights
 from unsmear.supervision.trellis_design import coding_gain, design_trellis, undo_design
 
 _MATURE = 4  # known symbols for each weight, from which least squares is within a dB of its end
+_NARROWER = 4  # for a loop that starts where decisions are in doubt, lest it slip
 _DIVERGED = 3.5  # an NMSE near the monitor's cap: a step that was far too large has ruined the weights
 _MOST_CODING_GAIN = 4  # a larger one is that of a target which has run away
 _NULL = 0.3  # of a constant: a run at the next level then differs by less than the noise of a good link
@@ -77,6 +78,7 @@ class Controls:
         monitor.signal.settle(0)
         monitor.alignment.nats, monitor.alignment.verdict = 0, int(not blind)
         self._carrier.gain = self._carrier.apart.gain = PULL_IN_GAIN
+        self._carrier.age = 0
 
     def _clear(self, blind: bool = False) -> None:
         slicer = self._engine.slicer
@@ -168,14 +170,15 @@ class Controls:
             design_trellis(self._shape, self._structure, self._detector)
         self._schedule.acquiring = False
 
-    def try_out(self, noise: float, gain: float) -> None:
+    def try_out(self, noise: float, gain: float | None = None) -> None:
         """Take the model just installed to be right, with about this noise, and give its carrier loop this gain."""
         shape, monitor, posteriors = self._shape, self._monitor, self._posteriors
         monitor.smooth = monitor.latest = noise / shape.rails / shape.half_gap**2
         posteriors.forget(noise)
         posteriors.doubtful = monitor.smooth > DOUBTFUL
         posteriors.auditing |= posteriors.doubtful
-        self._status.locked, self._carrier.gain, self._carrier.closed = True, gain, not self._engine.tracker.active
+        self._carrier.gain = gain or PULL_IN_GAIN / (_NARROWER if posteriors.doubtful else 1)
+        self._status.locked, self._carrier.closed, self._carrier.age = True, not self._engine.tracker.active, 0
 
     def measure_target(self) -> None:
         shape = self._shape

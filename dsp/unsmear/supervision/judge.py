@@ -35,6 +35,7 @@ class Rival(NamedTuple):
     """A model, as it would have stood at the start of the symbols on which it is tried."""
 
     name: str
+    """For whoever follows a trial."""
     install: Callable[[], None]
     """Turns the model in force into this one."""
     turns: Sequence[float] = (0.0,)
@@ -50,7 +51,6 @@ class Hearing(NamedTuple):
     """None for the model in force."""
     evidence: float
     state: NDArray[np.uint8]
-    turn: float = 0.0
 
 
 class Trial:
@@ -61,7 +61,7 @@ class Trial:
         self._shape, self._memory, self._engine, self._instruct = shape, memory, memory.state, instruct
         self.past, self._original = past, memory.snapshot()
         self.best = self.likeliest = Hearing(None, past.evidence, self._original)
-        """The one that is to go on, and the one with the most evidence, which may be no better than noise."""
+        """The one that is to go on, and the same or, while none is better than noise, the one with the most evidence."""
         waiting = self._engine.intake.raw[self._engine.own_sample : shape.lead]
         self._samples = np.concatenate([past.samples.ravel(), waiting])
         known = past.labels[past.first :]
@@ -79,10 +79,10 @@ class Trial:
             glances = [self._run(start, each, min(self.past.count, _GLANCE)) for each in rival.turns]
             turn = rival.turns[int(np.argmax(glances))]
         evidence = self._run(start, turn, self.past.count)
-        hearing = Hearing(rival, evidence, self._memory.snapshot(), turn)
+        hearing = Hearing(rival, evidence, self._memory.snapshot())
         if evidence > max(self.best.evidence + rival.margin, SURE):
-            self.best = hearing
-        if evidence > self.likeliest.evidence:
+            self.best = self.likeliest = hearing
+        elif evidence > self.likeliest.evidence and self.best.evidence < SURE:
             self.likeliest = hearing
         return evidence
 
@@ -122,7 +122,7 @@ class Trial:
         engine.history.strides -= past.count // STRIDE
         engine.detector.primed, engine.detector.stale = False, True
         engine.monitor.signal.settle(0)
-        engine.monitor.alignment.settle(0)
+        engine.monitor.alignment.settle(max(engine.monitor.alignment.verdict, 0))
 
     def _run(self, start: NDArray[np.uint8], turn: float, count: int) -> float:
         shape, engine = self._shape, self._engine

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,6 @@ from unsmear.supervision.controls import Controls
 from unsmear.supervision.judge import Rival, Trial
 from unsmear.supervision.levelling import Leveller
 
-WIDER, OLDER, FIRST, RETRAINED, FITTED, REFITTED, TRACKED = (
-    "wider loop", "older", "as trained", "retrained", "fitted to pilots", "fitted to decisions", "tracked"
-)  # fmt: skip
 ALIKE = 1.5
 """The factor by which the smoothed NMSE may move before it counts as changed."""
 
@@ -32,6 +30,16 @@ _STILL = 0.05  # turns: a carrier that has moved less since training stands stil
 _STALE = 0.04  # nats a symbol by which the weights that training left may fall short of some that have gone on learning
 _LEAST_NOISE = 0.03  # of the power, where scattered pilots cannot tell the noise from the data
 _SEARCHED = 4 * REVIEW  # known symbols in a row from which a frequency is sought: the loop does the rest
+
+
+class Start(NamedTuple):
+    """A channel at the first symbol of a trial, with its carrier and what is known of its alignment."""
+
+    fit: ChannelFit
+    phase: float
+    frequency: float
+    aligned: int = 0
+    astray: bool = False
 
 
 class Rivals:
@@ -59,7 +67,7 @@ class Rivals:
         if not self._reading:
             return
         if upset and not self._tracking and not self._acquiring:
-            self._trial.hear(Rival(WIDER, self._widen))
+            self._trial.hear(Rival("wider loop", self._widen))
         if self._trusted and (self._worse or self._aligned < 1):
             self._older()
         if self._known > 1 / 2 and self._learns:
@@ -79,17 +87,16 @@ class Rivals:
 
     def _older(self) -> None:
         """Each at the level that it had, and at the one that the samples have now."""
-        for name, generation in ((OLDER, TRUSTED), (FIRST, TRAINED)):
-            # Only that which training left is surely neither turned nor shifted, and only if its phase still holds.
-            restores = generation == TRAINED and self.is_still and self._aligned < 1 and self._engine.schedule.trained
-            preferred = restores or (generation == TRAINED and self._astray and self._engine.schedule.trained)
+        for generation in (TRUSTED, TRAINED):
+            # Only what training left is surely not shifted, and it is not turned either while the carrier stands still.
+            is_sure = generation == TRAINED and self._engine.schedule.trained > 0
             for levelled in (False, True):
-                install = partial(self._go_back, generation, levelled)
                 if self.is_still:
-                    self._trial.hear(Rival(name, install, margin=self._margin(preferred)))
+                    install = partial(self._go_back, generation, levelled, max(self._aligned, is_sure))
+                    self._trial.hear(Rival("older", install, margin=self._margin(is_sure and self._aligned < 1)))
                 if self._shape.is_complex and (not self.is_still or self._trial.best.evidence < SURE or self._known):
-                    margin = self._margin(preferred and not self.is_still)
-                    self._trial.hear(Rival(name + " turned", install, self._turns(), margin))
+                    install = partial(self._go_back, generation, levelled, 0)
+                    self._trial.hear(Rival("older, turned", install, self._turns(), self._margin(is_sure and self._astray)))
 
     def _margin(self, preferred: bool) -> float:
         best = self._trial.best.rival
@@ -102,14 +109,19 @@ class Rivals:
         count = math.ceil(sector * math.pi * abs(constellation.points).max() / constellation.half_gap)
         return (np.arange(count) * sector / count).tolist()
 
-    def _go_back(self, generation: int, levelled: bool) -> None:
+    def _go_back(self, generation: int, levelled: bool, aligned: int) -> None:
         motion = self._engine.intake.carrier.motion.generations()
         frequency, then = 0.0 if self.is_still else motion[TRUSTED, FREQUENCY], motion[generation]
         self._controls.go_back(generation)
         motion[0, PHASE], motion[0, FREQUENCY] = then[PHASE] + frequency * (motion[0, TIME] - then[TIME]), frequency
         if levelled and self._reading:
             self._leveller.match(self._reading, self._past.count)
-        self._controls.try_out(self._noise, PULL_IN_GAIN)
+        self._controls.try_out(self._noise)
+        self._descend(aligned, self._astray and generation != TRAINED)
+
+    def _descend(self, aligned: int, astray: bool) -> None:
+        self._engine.monitor.alignment.settle(max(int(aligned), 0))
+        self._engine.status.astray = astray
 
     def _samples(self) -> Complexes:
         """At the level that a fresh model would take, from `EARLY` symbols before the first."""
@@ -137,13 +149,13 @@ class Rivals:
         if upset or self._tracking or frequency != self._past.frequency:
             fit = fit_channel(self._samples(), Symbols.of(self._pilots()), self._steady_turns(frequency))
             if not self._tracking or not self._locked or fit.motion() < SURE:
-                self._trial.hear(Rival(RETRAINED, partial(self._retrain, fit, frequency), margin=self._margin(self._tracking)))
+                self._trial.hear(Rival("retrained", partial(self._retrain, fit, frequency), margin=self._margin(self._tracking)))
 
     def _retrain(self, fit: ChannelFit, frequency: float) -> None:
         self._take_carrier(fit, 0, frequency)
         dfe = self._controls.dfe_for(fit)
         self._controls.retrain(dfe)
-        self._controls.try_out(dfe.mse, PULL_IN_GAIN)
+        self._controls.try_out(dfe.mse)
 
     def _take_carrier(self, fit: ChannelFit, phase: float, frequency: float) -> None:
         self._leveller.acquire(self._reading)
@@ -155,17 +167,18 @@ class Rivals:
         symbols, candidates = Symbols.of(pilots), [0.0]
         if shape.is_complex:
             found, evidence, _ = frequencies(samples[:, : shape.slots], symbols)
-            candidates = found[evidence > max(evidence.max(initial=0) - SURE, 0)][:_ALIASES].tolist()
+            likely = found[evidence > max(evidence.max(initial=0) - SURE, 0)][:_ALIASES]
+            candidates = likely[np.argsort(abs(likely - self._past.frequency))].tolist()
         for frequency in candidates:
             turns = self._steady_turns(frequency)
             fit = fit_channel(samples, symbols, turns, _WARY)
             fit.noises = self._less_data(fit)
-            self._hear_fit(FITTED, fit, 0, frequency)
+            self._hear_fit(Start(fit, 0, frequency))
         if self._controls.may_track and self._trial.best.evidence < SURE:
             turns, frequency = self._steady_turns(self._past.frequency), self._past.frequency
             fit = fit_channel(samples[: HISTORY + EARLY], Symbols.of(pilots[: HISTORY + SPAN - 1]), turns[: HISTORY + EARLY])
             fit.noises = self._less_data(fit)
-            self._trial.hear(Rival(TRACKED, partial(self._track, fit, 0, frequency)))
+            self._trial.hear(Rival("tracked", partial(self._track, Start(fit, 0, frequency))))
 
     def _less_data(self, fit: ChannelFit) -> Complexes:
         """To a fit of the pilots, the data were noise."""
@@ -178,38 +191,42 @@ class Rivals:
         for refit in range(_REFITS):
             source = trial.likeliest
             past, tracking = trial.review(source), self._engine.tracker.active
+            lineage = self._engine.monitor.alignment.verdict, self._engine.status.astray
+            lineage = lineage if self._locked or source.evidence > SURE and source.rival else (0, True)
             noise, samples = self._controls.noise, self._samples()
             pasts = [past if at == shape.output else each for at, each in enumerate(self._peers)]
             beliefs = self._lead_in(np.column_stack([each.beliefs for each in pasts]), SPAN - 1)
             phases = self._lead_in(past.turns[:, None], EARLY)[:, 0]
             turns, doubts = self._leveller.turns(phases, past.frequency), np.array([each.doubt for each in pasts])
-            fit, carrier = fit_channel(samples, Symbols.of(beliefs, doubts), turns), (phases[EARLY], past.frequency)
+            fit, carrier = fit_channel(samples, Symbols.of(beliefs, doubts), turns), (phases[EARLY], past.frequency, *lineage)
             moves = fit.motion() > SURE
             if not (self._acquiring and self._known > 1 / 2) and not (moves and tracking):
-                self._hear_fit(REFITTED, fit, *carrier, 1 if self._worse or tracking else noise)
+                self._hear_fit(Start(fit, *carrier), 1 if self._worse or tracking else noise)
             if moves and self._controls.may_track and not tracking and not refit:
                 symbols = Symbols.of(beliefs[: HISTORY + SPAN - 1], doubts * HISTORY / past.count)
                 start = fit_channel(samples[: HISTORY + EARLY], symbols, turns[: HISTORY + EARLY])
-                trial.hear(Rival(TRACKED, partial(self._track, start, *carrier)))
+                trial.hear(Rival("tracked", partial(self._track, Start(start, *carrier))))
             if trial.likeliest.evidence < source.evidence + SURE:
                 break
 
-    def _hear_fit(self, name: str, fit: ChannelFit, phase: float, frequency: float, to_beat: float = 1) -> None:
+    def _hear_fit(self, start: Start, to_beat: float = 1) -> None:
         """Unless its DFE cannot be expected to leave less noise than `to_beat`. The structure wins a tie."""
-        dfe, count = self._controls.dfe_for(fit), self._past.count
+        dfe, count = self._controls.dfe_for(start.fit), self._past.count
         if count * self._shape.rails / 2 * math.log(to_beat / dfe.mse) > SURE:
             margin = -SURE if self._tracking and not self._trial.best.rival else SURE
-            self._trial.hear(Rival(name, partial(self._design, fit, dfe, phase, frequency), margin=margin))
+            self._trial.hear(Rival("fitted", partial(self._design, start, dfe), margin=margin))
 
-    def _design(self, fit: ChannelFit, dfe: Dfe, phase: float, frequency: float) -> None:
-        self._take_carrier(fit, phase, frequency)
+    def _design(self, start: Start, dfe: Dfe) -> None:
+        self._take_carrier(*start[:3])
         self._controls.take_dfe(dfe)
-        self._controls.try_out(dfe.mse, PULL_IN_GAIN)
+        self._controls.try_out(dfe.mse)
+        self._descend(start.aligned, start.astray)
 
-    def _track(self, fit: ChannelFit, phase: float, frequency: float) -> None:
-        self._take_carrier(fit, phase, frequency)
-        self._controls.track(fit)
-        self._controls.try_out(self._controls.dfe_for(fit).mse, PULL_IN_GAIN)
+    def _track(self, start: Start) -> None:
+        self._take_carrier(*start[:3])
+        self._controls.track(start.fit)
+        self._controls.try_out(self._controls.dfe_for(start.fit).mse)
+        self._descend(start.aligned, start.astray)
 
 
 def pasts_of(shape: Geometry, engines: list[Engine], count: int) -> list[Past]:

@@ -21,7 +21,7 @@ from unsmear.supervision.controls import Controls
 from unsmear.supervision.judge import Trial
 from unsmear.supervision.levelling import Doubles
 from unsmear.supervision.orders import GEAR, give_orders, let_learn
-from unsmear.supervision.rivals import ALIKE, FIRST, FITTED, OLDER, REFITTED, RETRAINED, TRACKED, WIDER, Rivals, pasts_of
+from unsmear.supervision.rivals import ALIKE, Rivals, pasts_of
 
 _WRONG = 1 / 4  # a BER that is nearer to guessing than to any link's
 _HARMLESS = 0.05  # an NMSE that gives a few errors in a million, so that no rival could save any
@@ -200,7 +200,7 @@ class Supervisor:
     def _track(self, fit: ChannelFit) -> None:
         power = float(np.sum(abs(fit.taps) ** 2 / fit.noises)) * self._shape.parts / self._shape.rails
         self.controls.track(fit)
-        self.controls.try_out(1 / (1 + power), PULL_IN_GAIN)
+        self.controls.try_out(1 / (1 + power))
         self._monitor.signal.settle(1)
         self._monitor.alignment.settle(1)
         self._monitor.usual, self._status.trusted = self._monitor.smooth, False
@@ -327,23 +327,14 @@ class Supervisor:
         pasts = pasts_of(shape, self._engines, min(reviews, room) * REVIEW)
         trial = Trial(shape, self._memory, pasts[shape.output], self._instruct_rival(self._schedule.entered))
         rivals = Rivals(shape, engine, self.controls, trial, pasts)
-        was_locked, before = status.locked or lost, (monitor.alignment.nats, monitor.alignment.verdict)
         rivals.present(changed)
         winner = trial.close()
         name = winner.rival.name if winner.rival else None
         DEBUG and print("TRIAL", monitor.reviews, trial.past.count, changed, name, trial.past.evidence, winner.evidence, monitor.smooth)
         if name:
             status.locked = monitor.signal.verdict > 0 and monitor.alignment.verdict >= 0
-            if monitor.alignment.verdict == 0:
-                keeps = name in (WIDER, OLDER) or (was_locked and "turned" not in name and name != FIRST)
-                restored = name == FIRST and self._schedule.trained > 0
-                monitor.alignment.settle(1 if restored else max(before[1], 0) * keeps)
-            if name.startswith(FIRST) or monitor.alignment.verdict > 0:
-                status.astray = False
-            elif name in (REFITTED, TRACKED) and not was_locked:
-                status.astray = True
             if status.locked and not (self._schedule.acquiring or engine.tracker.active):
-                self.controls.trust(*[TRAINED] * (name in (FITTED, RETRAINED) or not status.trusted))
+                self.controls.trust(*[TRAINED] * (not status.trusted))
         if lost and not status.locked and not rivals.is_still and shape.is_complex:
             monitor.alignment.settle(min(monitor.alignment.verdict, 0))
         return bool(name)
