@@ -29,6 +29,7 @@ _GAIN_STEP = f32(0.1)  # the gain then jitters by a sixth, and settles within a 
 _DAMPING = 40  # ten times critical: phase noise is a random walk, which a frequency cannot predict
 _AVERAGING = 1.5  # times the weight of a plain mean, so as to forget the first turns
 _SOFTEST = 0.1  # of the true phase error, which a soft one still has where a code of rate 1/2 runs
+_WANDER = 4e-5  # square radians a symbol: a half or twice this lost up to twice as much on coded links
 _LARGEST_ERROR = 0.8  # radians
 
 
@@ -128,18 +129,21 @@ class Carrier(Loop):
         self.angle, self.cosine, self.sine = angle, turn.real, turn.imag
 
     @outline
-    def advance(self, symbols: int, soft: bool) -> None:
+    def advance(self, symbols: int, noise: float) -> None:
         """Move on by so many symbols, and hand the angle to the oscillator.
 
-        `soft` errors are only a small part of the true ones, so the frequency is then a mean of the turns so far.
+        `noise` is zero unless the errors are soft. Those are only a small part of the true ones, and say little of the
+        best gain. So the frequency is then a mean of the turns so far, and the gain at least a usual oscillator's.
         """
         motion = self.motion.values
         motion[PHASE] += motion[FREQUENCY] * symbols + self.angle / (2 * math.pi)
         self.age = at_most(self.age + f32(symbols), 1e9)
-        share = at_most(at_least(f32(_DAMPING * _AVERAGING) / (self.gain * self.age), _SOFTEST), 1) if soft else f32(1)
+        share = at_most(at_least(f32(_DAMPING * _AVERAGING) / (self.gain * self.age), _SOFTEST), 1) if noise else f32(1)
         self.speed_up(self.pull * share / _DAMPING)
         motion[TIME] += symbols
         self.adapt()
+        if noise:
+            self.gain = at_most(at_least(self.gain, math.sqrt(_WANDER / (_SOFTEST * noise))), _MOST_GAIN)
         if self.is_shared:
             self.apart.adapt()
         self.pull = f32(0)

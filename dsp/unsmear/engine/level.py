@@ -47,6 +47,8 @@ class Level(Part):
     """The usual power of an input."""
     latest: float = 1.0
     """And that of the last review."""
+    heard: float = 1.0
+    """The same, but with erased samples as silence."""
     floor: float = 0.0
     ceiling: float = _LOUDEST
     """The band outside which that calls the supervisor."""
@@ -81,6 +83,7 @@ class Level(Part):
         parts, counts = f32(2 if self.is_complex else 1), at_least(load(self.sums, COUNTS), 1)
         erased = (f32(samples * self.channels) - total(load(self.sums, COUNTS))) / parts
         power = fma(erased, self.limit, total(load(self.sums, POWERS))) / f32(samples * self.inputs)
+        self.heard = total(load(self.sums, POWERS)) / f32(samples * self.inputs)
         self.limit, self.latest = at_most(self.crest * at_least(power, 1), _LOUDEST), at_most(power, _LOUDEST)
         means = load(self.sums, MEANS) / counts
         self.caution = _SAFE_BIAS / at_least(total(means * means) * parts / f32(LANES), _SAFE_BIAS)

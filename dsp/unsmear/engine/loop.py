@@ -243,7 +243,7 @@ class Engine(Part):
         self.detector.end_stride(carrier.angle)
         self.intake.shift()
         if self.structure.forward.turns:
-            carrier.advance(STRIDE, self.learns_softly())
+            carrier.advance(STRIDE, self.detector.soft.posteriors.noise * f32(self.learns_softly()))
         if self.tracker.active:
             self.tracker.shift(True)
         if self.schedule.any_spent:
@@ -259,7 +259,7 @@ class Engine(Part):
             monitor.due |= not level.floor <= level.latest <= level.ceiling
         posteriors.take_evidence()
         expects_power = self.measures_level and (monitor.repeating or not self.tracker.active)
-        loudness = level.latest / level.power if expects_power else f32(1)
+        loudness = level.heard / level.power if expects_power else f32(1)
         self.history.add_evidence(monitor.weigh(posteriors.evidence, posteriors.doubtful, loudness))
         posteriors.evidence, posteriors.doubtful = f32(0), status.may_doubt and monitor.is_doubtful()
         posteriors.auditing = self._takes_priors() or monitor.reviews % max(status.audit_period, 1) == 0
@@ -281,7 +281,7 @@ class Engine(Part):
         self.meter.take_in(self.position)
         self.history.ended = True
         if self.structure.forward.turns:
-            self.intake.carrier.advance(self.position, False)
+            self.intake.carrier.advance(self.position, f32(0))
             self.intake.carrier.gain = PULL_IN_GAIN
         if self.tracker.active:
             self.tracker.shift(False)

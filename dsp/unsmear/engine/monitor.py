@@ -57,7 +57,9 @@ class Monitor(Part):
     smooth: float = 1.0
     """And of the last few."""
     usual: float = 0.0
-    """And while the signal was last known to be there, or zero."""
+    """And when the supervisor last looked."""
+    held: float = 0.0
+    """And while random symbols last came steadily, or zero."""
     pilots: int = 0
     """Symbols that trained in the last review."""
     evidence: float = 0.0
@@ -141,10 +143,10 @@ class Monitor(Part):
         return self.repeating and self.pilots < MOSTLY_KNOWN
 
     def _evidence(self) -> float:
-        """A pattern costs nothing to tell, but almost anything fits one, so it is held to the usual noise."""
-        if self._is_pattern() and not self.usual > 0:
+        """A pattern costs nothing to tell, but almost anything fits one, so it is held to the noise that was."""
+        if self._is_pattern() and not self.held > 0:
             return -SURE
-        nmse = self.usual if self._is_pattern() else self.latest
+        nmse = self.held if self._is_pattern() else self.latest
         misfit = f32(REVIEW) * (self.latest / nmse + f32(math.log(nmse * f32(self.rails) / self.error_scale)))
         told = f32(0) if self._is_pattern() else self.entropy * f32(REVIEW - self.pilots)
         fit = (total(load(self.sums, _ENERGIES)) - misfit) * f32(self.rails / 2)

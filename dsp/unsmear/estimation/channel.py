@@ -95,6 +95,12 @@ class ChannelFit:
         offsets: Complexes = self._weights[-1]
         return offsets
 
+    @property
+    def cost(self) -> float:
+        """Occam's factor: the evidence that it takes to tell each tap that counts, to the precision of its fit."""
+        ratios = abs(self.taps) ** 2 * self.symbols.gram.diagonal().real[:-1, None] / self.noises
+        return float(np.log1p(ratios).sum())
+
     def motion(self) -> float:
         """The evidence that the taps have moved meanwhile: what a ramp on each explains of the misses."""
         ramp, adjoint = np.linspace(-1, 1, len(self.misses)), self.symbols.adjoint[:-1]

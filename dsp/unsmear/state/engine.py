@@ -142,6 +142,7 @@ def _install_status(shape: Geometry, engine: Engine, model: saved.Model) -> None
     status.locked = status.announced_lock = lock.locked
     status.trusted, status.coding_gain, status.least_error = lock.trusted, lock.coding_gain or 1, lock.least_error
     monitor.latest, monitor.smooth, monitor.usual = lock.error, lock.error, lock.usual_error
+    monitor.held = lock.usual_error
     monitor.signal.settle(int(lock.locked))
     monitor.alignment.settle(int(not lock.phase_ambiguous))
     schedule.acquiring = schedule.entered == TRAINING and (schedule.budget > 0 or not lock.trusted) and not model.channel

@@ -73,7 +73,7 @@ class Controls:
         schedule.learnt, schedule.awaits_start, schedule.training_scale = 0, not blind and schedule.run == 0, 1
         status.trusted = status.locked = self._posteriors.doubtful = False
         schedule.acquiring, self._carrier.closed = not blind, blind
-        monitor.smooth, monitor.usual, status.least_error = 1, 0, 0
+        monitor.smooth, monitor.held, status.least_error = 1, 0, 0
         status.astray = blind
         monitor.signal.settle(0)
         monitor.alignment.nats, monitor.alignment.verdict = 0, int(not blind)

@@ -23,7 +23,7 @@ _TALLIES = (
     *(f"schedule.{name}" for name in ("setting", "stage", "entered", "budget", "trained", "run", "spent", "any_")),
     *(f"intake.{name}" for name in ("labels", "samples_taken", "invalid_samples", "any_marked")),
     *(f"detector.soft.posteriors.{name}" for name in ("product", "surprise", "unjudged")),
-    *("structure.skipped", "monitor.reviews"),
+    *("structure.skipped", "monitor.reviews", "monitor.held"),
 )
 """What belongs to the stream, whichever model goes on."""
 _GLANCE = 2 * REVIEW  # symbols on which a rival's phase is chosen: they hold eight of the sparsest usual pilots
@@ -42,6 +42,8 @@ class Rival(NamedTuple):
     """What may have to be added to its carrier's phase."""
     margin: float = SURE
     """By which it must beat the best so far. One that is preferred, all else being equal, has a negative one."""
+    cost: float = 0.0
+    """The evidence that it owes to having been fitted to these very symbols."""
 
 
 class Hearing(NamedTuple):
@@ -78,9 +80,9 @@ class Trial:
         if len(rival.turns) > 1:
             glances = [self._run(start, each, min(self.past.count, _GLANCE)) for each in rival.turns]
             turn = rival.turns[int(np.argmax(glances))]
-        evidence = self._run(start, turn, self.past.count)
+        evidence = self._run(start, turn, self.past.count) - rival.cost
         hearing = Hearing(rival, evidence, self._memory.snapshot())
-        if evidence > max(self.best.evidence + rival.margin, SURE):
+        if evidence > max(self.best.evidence + rival.margin, SURE) and self._engine.monitor.signal.verdict > 0:
             self.best = self.likeliest = hearing
         elif evidence > self.likeliest.evidence and self.best.evidence < SURE:
             self.likeliest = hearing

@@ -66,10 +66,10 @@ class Rivals:
         upset = changed or not self._locked
         if not self._reading:
             return
-        if upset and not self._tracking and not self._acquiring:
+        if changed and not self._tracking and not self._acquiring:
             self._trial.hear(Rival("wider loop", self._widen))
         if self._trusted and (self._worse or self._aligned < 1):
-            self._older()
+            self._older(self._aligned < 1 or not self._locked and not changed or self._known > 0 and not self._locked)
         if self._known > 1 / 2 and self._learns:
             self._retrained(upset)
         elif self._known and self._may_fit and (self._worse or self._doubtful or self._aligned < 1):
@@ -85,7 +85,7 @@ class Rivals:
         turned = max(abs(motion[TRUSTED, PHASE] - motion[TRAINED, PHASE]), abs(motion[TRUSTED, FREQUENCY]) * 8 * REVIEW)
         return turned < _STILL and not self._shape.settings.has_front_end
 
-    def _older(self) -> None:
+    def _older(self, may_turn: bool) -> None:
         """Each at the level that it had, and at the one that the samples have now."""
         for generation in (TRUSTED, TRAINED):
             # Only what training left is surely not shifted, and it is not turned either while the carrier stands still.
@@ -94,7 +94,7 @@ class Rivals:
                 if self.is_still:
                     install = partial(self._go_back, generation, levelled, max(self._aligned, is_sure))
                     self._trial.hear(Rival("older", install, margin=self._margin(is_sure and self._aligned < 1)))
-                if self._shape.is_complex and (not self.is_still or self._trial.best.evidence < SURE or self._known):
+                if may_turn and self._shape.is_complex and (not self.is_still or self._trial.best.evidence < SURE or self._known):
                     install = partial(self._go_back, generation, levelled, 0)
                     self._trial.hear(Rival("older, turned", install, self._turns(), self._margin(is_sure and self._astray)))
 
@@ -214,7 +214,7 @@ class Rivals:
         dfe, count = self._controls.dfe_for(start.fit), self._past.count
         if count * self._shape.rails / 2 * math.log(to_beat / dfe.mse) > SURE:
             margin = -SURE if self._tracking and not self._trial.best.rival else SURE
-            self._trial.hear(Rival("fitted", partial(self._design, start, dfe), margin=margin))
+            self._trial.hear(Rival("fitted", partial(self._design, start, dfe), margin=margin, cost=start.fit.cost))
 
     def _design(self, start: Start, dfe: Dfe) -> None:
         self._take_carrier(*start[:3])

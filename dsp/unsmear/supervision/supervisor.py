@@ -138,10 +138,12 @@ class Supervisor:
         self._refer()
         self._note_change(_LOOK_BACK)
 
-    def _refer(self) -> None:
+    def _refer(self, steady: bool = True) -> None:
         """Take the present errors as the signal's."""
         status, monitor = self._status, self._monitor
         monitor.usual = monitor.smooth
+        if steady and not monitor.repeating:
+            monitor.held = monitor.smooth
         if status.locked and not self._schedule.acquiring:
             status.least_error = min(status.least_error or monitor.usual, monitor.usual)
             if monitor.usual > ALIKE * status.least_error:
@@ -203,14 +205,15 @@ class Supervisor:
         self.controls.try_out(1 / (1 + power))
         self._monitor.signal.settle(1)
         self._monitor.alignment.settle(1)
-        self._monitor.usual, self._status.trusted = self._monitor.smooth, False
+        self._status.trusted = False
+        self._refer()
         self._note_change(_LOOK_BACK)
 
     def _review(self) -> None:
         status, monitor, schedule, level = self._status, self._monitor, self._schedule, self._engine.intake.level
         was_locked, signal = status.locked, monitor.signal
         changed = not (monitor.floor < monitor.smooth < monitor.ceiling and monitor.latest < monitor.jump)
-        changed |= not level.floor <= level.latest <= level.ceiling or (signal.is_news and not was_locked)
+        changed |= not level.floor <= level.latest <= level.ceiling or (signal.is_news and status.trusted)
         if monitor.latest < _PLUNGE * monitor.smooth:
             monitor.smooth = monitor.latest
         status.locked = signal.verdict > 0 and monitor.alignment.verdict >= 0
@@ -232,7 +235,7 @@ class Supervisor:
             self._acquire()
         if status.locked:
             self._engine.structure.take_stock(schedule.learnt, monitor.smooth)
-            self._refer()
+            self._refer(not changed)
         return None
 
     def _consider_retraining(self, lost: bool) -> None:
@@ -345,7 +348,7 @@ class Supervisor:
             replaying, schedule.entered = schedule.entered, mode
             let_learn(self._settings, self._engine)
             schedule.entered, schedule.awaits_start, schedule.awaits_end = replaying, False, False
-            self._status.snapshots, monitor.usual = False, 0
+            self._status.snapshots, monitor.held = False, 0
             monitor.floor, monitor.ceiling, monitor.jump, monitor.next_call = 0, math.inf, math.inf, 2**61
 
         return instruct
