@@ -24,10 +24,11 @@ def with_noise(clean, snr_db, power=1.0, seed=0):
     return clean + noise * np.sqrt(power) * 10 ** (-snr_db / 20)
 
 
-def through_channel(labels, modulation="bpsk", channel=(0.3482, 0.8704, 0.3482), snr_db=20):
+def through_channel(labels, modulation="bpsk", channel=(0.3482, 0.8704, 0.3482), snr_db=20, seed=0):
     """One sample a symbol, with symbol k strongest in sample k."""
     peak = np.argmax(np.abs(channel))
-    return with_noise(np.convolve(CONSTELLATIONS[modulation].points[labels], channel)[peak:][: len(labels)], snr_db)
+    clean = np.convolve(CONSTELLATIONS[modulation].points[labels], channel)[peak:][: len(labels)]
+    return with_noise(clean, snr_db, seed=seed)
 
 
 def waveform(symbols, ratio, *, rolloff=0.35, ppm=0.0, drift_ppm=0.0, start=0.3):
@@ -49,7 +50,7 @@ def turned(samples, frequency, sweep=0.0, phase=0.1):
     return samples * np.exp(2j * np.pi * (phase + frequency * n + sweep * n**2 / (2 * len(samples))))
 
 
-def polarised(labels, modulation, ratio, *, snr_db=20, delay=0.0, ppm=0.0, frequency=0.0):
+def polarised(labels, modulation, ratio, *, snr_db=20, delay=0.0, ppm=0.0, frequency=0.0, seed=0):
     """Two columns of labels through a fibre that delays one by `delay` symbols, and mixes them.
 
     The mix is the one in which the fourth power of each input has no line.
@@ -58,7 +59,7 @@ def polarised(labels, modulation, ratio, *, snr_db=20, delay=0.0, ppm=0.0, frequ
     first, second = (waveform(points[:, k], ratio, ppm=ppm, start=0.1 + k * delay) for k in range(2))
     first, second = first[: len(second)], second[: len(first)] * np.exp(0.25j * np.pi)
     mixed = [turned(first + sign * second, frequency / ratio) / np.sqrt(2) for sign in (1, -1)]
-    return np.column_stack([with_noise(each, snr_db, ratio, seed) for seed, each in enumerate(mixed)])
+    return np.column_stack([with_noise(each, snr_db, ratio, seed + k) for k, each in enumerate(mixed)])
 
 
 def dispersed(samples, ps_per_nm, sample_rate, metres=1550e-9):

@@ -38,9 +38,11 @@ def mixed(count, snr_db=22, modulation="qpsk", outputs=2, spin=0.0, linewidth=0.
     return with_noise(clean.ravel(), snr_db, seed=seed).reshape(count, 2), labels.squeeze()
 
 
-def packets(preamble, count, modulation="qpsk", channel=(1, 0.4, 0.2), offset=1e-3, gaps=(50, 600), payload=400):
+def packets(
+    preamble, count, modulation="qpsk", channel=(1, 0.4, 0.2), offset=1e-3, gaps=(50, 600), payload=400, seed=0
+):
     """Bursts with no noise, the label at each place or -1, and where each starts. Without an offset they are real."""
-    random, points = np.random.default_rng(0), CONSTELLATIONS[modulation].points
+    random, points = np.random.default_rng(seed), CONSTELLATIONS[modulation].points
     pieces, sent, starts = [], [], []
     for _ in range(count):
         labels, gap = np.append(preamble, random.integers(len(points), size=payload)), random.integers(*gaps)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from families import over_seeds
 from radio import random_labels, waveform, with_noise
 from streams import PAPER, packets, resaved, smeared
 from unsmear import CONSTELLATIONS, Block, Equalizer
@@ -27,21 +28,28 @@ def run(samples, reference=None, **settings):
     ],
     ids=str,
 )
-def test_each_burst_is_found_and_decoded_from_its_first_symbol(modulation, known, link):
-    preamble = random_labels(known, modulation, seed=1)
-    clean, labels, starts = packets(preamble, 20, modulation, **link)
-    block, found, metrics = run(1e-4 * with_noise(clean, 26) + 0.01, labels, modulation=modulation, preamble=preamble)
+@over_seeds(4)
+def test_each_burst_is_found_and_decoded_from_its_first_symbol(modulation, known, link, seed):
+    preamble = random_labels(known, modulation, seed=seed + 1)
+    clean, labels, starts = packets(preamble, 20, modulation, **link, seed=seed)
+    block, found, metrics = run(
+        1e-4 * with_noise(clean, 26, seed=seed) + 0.01, labels, modulation=modulation, preamble=preamble
+    )
     assert (found, len(block.decisions)) == (starts, len(clean))
     np.testing.assert_array_equal(block.decisions[labels >= 0], labels[labels >= 0])
     assert (metrics.trained_symbols, metrics.bit_errors) == (20 * known, 0)
 
 
-def test_a_long_burst_after_many_brief_ones_is_learnt_as_well_as_if_it_came_first():
-    preamble = random_labels(64, "qpsk")
-    brief, (long, labels, _) = packets(preamble, 14)[0], packets(preamble, 1, payload=20_000)
-    bent = with_noise(long / long.std(), 20)
+@over_seeds(3)
+def test_a_long_burst_after_many_brief_ones_is_learnt_as_well_as_if_it_came_first(seed):
+    preamble = random_labels(64, "qpsk", seed=seed)
+    brief, (long, labels, _) = packets(preamble, 14, seed=seed)[0], packets(preamble, 1, payload=20_000, seed=seed)
+    bent = with_noise(long / long.std(), 20, seed=seed)
     bent += 0.5 * np.exp(0.9j * np.arange(len(bent))) * np.clip(np.arange(len(bent)) / 10_000 - 0.2, 0, 1)
-    runs = (run(np.append(before, bent), preamble=preamble)[0] for before in ([], with_noise(brief / brief.std(), 26)))
+    runs = (
+        run(np.append(before, bent), preamble=preamble)[0]
+        for before in ([], with_noise(brief / brief.std(), 26, seed=seed))
+    )
     sent = CONSTELLATIONS["qpsk"].points[labels[-5000:-100]]
     first, later = (np.mean(abs(block.soft[-5000:-100] - sent) ** 2) for block in runs)
     assert later < 1.2 * first < 0.05  # the tracker knows no tones, so it would leave 0.25
@@ -61,23 +69,26 @@ def test_the_correlator_gives_the_share_that_a_turning_preamble_explains():
             assert shares[0, row, place] == pytest.approx(expected, rel=1e-5)
 
 
-def test_data_noise_and_silence_start_no_burst():
-    data = smeared(150_000, 30, "qpsk", channel=(0.5, 0.7, 0.5))[0]
-    samples = np.concatenate([data, np.zeros(2000), with_noise(0 * data[:20_000], 0), np.full(1000, np.nan)])
-    assert run(samples, preamble=random_labels(32, "qpsk", seed=5))[1] == []
+@over_seeds(3)
+def test_data_noise_and_silence_start_no_burst(seed):
+    data = smeared(150_000, 30, "qpsk", channel=(0.5, 0.7, 0.5), seed=seed)[0]
+    samples = np.concatenate([data, np.zeros(2000), with_noise(0 * data[:20_000], 0, seed=seed), np.full(1000, np.nan)])
+    assert run(samples, preamble=random_labels(32, "qpsk", seed=seed + 5))[1] == []
 
 
-def test_a_preamble_that_repeats_itself_is_found_once_at_its_start():
-    preamble = np.tile(random_labels(16, "qpsk", seed=2), 4)
-    clean, _, starts = packets(preamble, 10)
-    assert run(with_noise(clean, 26), preamble=preamble)[1] == starts
+@over_seeds(4)
+def test_a_preamble_that_repeats_itself_is_found_once_at_its_start(seed):
+    preamble = np.tile(random_labels(16, "qpsk", seed=seed + 2), 4)
+    clean, _, starts = packets(preamble, 10, seed=seed)
+    assert run(with_noise(clean, 26, seed=seed), preamble=preamble)[1] == starts
 
 
-def test_pilots_after_the_start_train_and_are_not_scored():
-    sent = random_labels(200, "qpsk", seed=3)
+@over_seeds(4)
+def test_pilots_after_the_start_train_and_are_not_scored(seed):
+    sent = random_labels(200, "qpsk", seed=seed + 3)
     preamble = np.where((np.arange(200) < 32) | (np.arange(200) % 10 == 0), sent.astype(int), -1)
-    clean, labels, _ = packets(sent, 5)
-    metrics = run(with_noise(clean, 26), labels, preamble=preamble)[2]
+    clean, labels, _ = packets(sent, 5, seed=seed)
+    metrics = run(with_noise(clean, 26, seed=seed), labels, preamble=preamble)[2]
     assert metrics.trained_symbols == 5 * np.sum(preamble >= 0)
     assert (metrics.bits, metrics.bit_errors) == (2 * (np.sum(labels >= 0) - metrics.trained_symbols), 0)
 
@@ -103,10 +114,11 @@ def test_splitting_and_saving_change_no_bit_and_the_model_loses_no_burst():
             np.testing.assert_array_equal(block.soft, expected.soft)
 
 
-def test_bursts_come_through_the_front_end():
-    preamble = random_labels(64, "qpsk")
-    clean, labels, starts = packets(preamble, 12)
-    samples = with_noise(waveform(clean, 5.3, ppm=100), 15)
+@over_seeds(4)
+def test_bursts_come_through_the_front_end(seed):
+    preamble = random_labels(64, "qpsk", seed=seed)
+    clean, labels, starts = packets(preamble, 12, seed=seed)
+    samples = with_noise(waveform(clean, 5.3, ppm=100), 15, seed=seed)
     block, found, _ = run(samples, preamble=preamble, sample_rate=5.3, symbol_rate=1)
     np.testing.assert_allclose(found, starts, atol=3)
     for at, start in zip(found, starts, strict=True):
@@ -127,9 +139,10 @@ def test_a_preamble_that_cannot_serve_is_refused(preamble, cause):
         Equalizer(preamble=preamble)
 
 
-def test_an_antenna_with_only_noise_does_no_harm():
-    preamble = random_labels(64, "qpsk", seed=1)
-    clean, labels, _ = packets(preamble, 12)
-    samples = np.column_stack([with_noise(0 * clean, 22, seed=1), with_noise(clean, 22, seed=2)])
+@over_seeds(4)
+def test_an_antenna_with_only_noise_does_no_harm(seed):
+    preamble = random_labels(64, "qpsk", seed=seed + 1)
+    clean, labels, _ = packets(preamble, 12, seed=seed)
+    samples = np.column_stack([with_noise(0 * clean, 22, seed=seed + 1), with_noise(clean, 22, seed=seed + 2)])
     decisions = run(samples, inputs=2, preamble=preamble)[0].decisions
     np.testing.assert_array_equal(decisions[labels >= 0], labels[labels >= 0])

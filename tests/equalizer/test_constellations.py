@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from families import over_seeds
 from radio import with_noise
 from streams import MILD_COMPLEX, smeared, whole
 from unsmear import CONSTELLATIONS, Constellation, Equalizer
@@ -10,10 +11,10 @@ from unsmear import CONSTELLATIONS, Constellation, Equalizer
 GNU_RADIO_QPSK = [-1 - 1j, 1 - 1j, -1 + 1j, 1 + 1j]
 
 
-def link(points, count, snr_db, priors=None, channel=MILD_COMPLEX):
-    labels = np.random.default_rng(0).choice(len(points), count, p=priors)
+def link(points, count, snr_db, priors=None, channel=MILD_COMPLEX, seed=0):
+    labels = np.random.default_rng(seed).choice(len(points), count, p=priors)
     clean = np.convolve(np.asarray(points)[labels], channel)[:count]
-    return with_noise(clean, snr_db, np.var(clean)), labels
+    return with_noise(clean, snr_db, np.var(clean), seed), labels
 
 
 @pytest.mark.parametrize("name", CONSTELLATIONS)
@@ -28,8 +29,9 @@ def test_a_named_constellation_has_unit_power_and_nearly_gray_labels(name):
 @pytest.mark.parametrize(
     ("points", "channel"), [(GNU_RADIO_QPSK, MILD_COMPLEX), ([0, 5, 10, 15], (0.2, 1, 0.3))], ids=["qpsk", "unipolar"]
 )
-def test_points_in_any_order_and_at_any_scale(points, channel):
-    samples, labels = link(points, 6000, 28, channel=channel)
+@over_seeds(3)
+def test_points_in_any_order_and_at_any_scale(points, channel, seed):
+    samples, labels = link(points, 6000, 28, channel=channel, seed=seed)
     equalizer = Equalizer(modulation=points)
     decisions, soft = whole(equalizer, samples, labels[:2000])
     np.testing.assert_array_equal(decisions[2000:-5], labels[2000:-5])
@@ -45,12 +47,13 @@ def test_255_is_a_label_of_256_points():
     assert (equalizer.metrics.bits, equalizer.metrics.bit_errors) == (3000 * 8, 0)
 
 
-def test_shaped_qam_has_a_true_snr_and_the_information_of_exact_llrs():
+@over_seeds(3)
+def test_shaped_qam_has_a_true_snr_and_the_information_of_exact_llrs(seed):
     square = CONSTELLATIONS["64qam"]
     priors = np.exp(-2.5 * abs(square.points) ** 2, dtype=float)
     priors /= priors.sum()
     points = square.points / np.sqrt(priors @ abs(square.points) ** 2)
-    samples, labels = link(points, 30_000, 17, priors, [1])
+    samples, labels = link(points, 30_000, 17, priors, [1], seed=seed)
     weights, bits = priors * np.exp(-(10**1.7) * abs(samples[:, None] - points) ** 2), square.to_bits(np.arange(64))
     sent = np.where(bits[labels], weights @ bits, weights @ (1 - bits)) / weights.sum(axis=1, keepdims=True)
     equalizer = Equalizer(modulation="64qam", priors=priors, llrs=True, structure="linear", taps=15)
@@ -61,15 +64,17 @@ def test_shaped_qam_has_a_true_snr_and_the_information_of_exact_llrs():
     assert metrics.symbol_errors < 1.15 * np.sum((weights.argmax(axis=1) != labels)[2000:])
 
 
-def test_a_trellis_uses_the_priors():
-    samples, labels = link([-1.0, 1.0], 60_000, 5, [0.8, 0.2], [1])
+@over_seeds(4)
+def test_a_trellis_uses_the_priors(seed):
+    samples, labels = link([-1.0, 1.0], 60_000, 5, [0.8, 0.2], [1], seed=seed)
     told, untold = (whole(Equalizer(priors=priors), samples, labels[:2000])[0] for priors in ([0.8, 0.2], None))
     best = samples > 0.64 * 10**-0.5 * np.log(4) / 2
     assert np.sum(told != labels) < min(1.1 * np.sum(best != labels), np.sum(untold != labels))
 
 
-def test_the_radius_directed_rule_leaves_less_error_than_cma():
-    samples = link(CONSTELLATIONS["16qam"].points, 40_000, 35)[0]
+@over_seeds(4)
+def test_the_radius_directed_rule_leaves_less_error_than_cma(seed):
+    samples = link(CONSTELLATIONS["16qam"].points, 40_000, 35, seed=seed)[0]
     errors = {}
     for rule in ("cma", "rde"):
         equalizer = Equalizer(structure="linear", rule=rule, modulation="16qam")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import erfc
 
+from families import draws, over_seeds
 from radio import waveform, with_noise
 from streams import error_rate, smeared, whole
 from unsmear import Equalizer
@@ -17,8 +18,9 @@ def bent(x):
     return x + 0.5 * np.cos(np.pi * x)
 
 
-def test_reaches_theory_with_no_smearing():
-    samples, labels = smeared(200_000, 7, channel=(1,))
+@over_seeds(3)
+def test_reaches_theory_with_no_smearing(seed):
+    samples, labels = smeared(200_000, 7, channel=(1,), seed=seed)
     equalizer = Equalizer()
     whole(equalizer, samples, labels)
     metrics, theory = equalizer.metrics, erfc(np.sqrt(10**0.7 / 2)) / 2
@@ -29,22 +31,25 @@ def test_reaches_theory_with_no_smearing():
     assert 0.6 < metrics.recent_ber / theory < 1.6
 
 
-def test_snr_is_not_flattered_by_long_learning():
-    samples, labels = smeared(1_000_000, 16, channel=(1,))
+@over_seeds(2)
+def test_snr_is_not_flattered_by_long_learning(seed):
+    samples, labels = smeared(1_000_000, 16, channel=(1,), seed=seed)
     equalizer = Equalizer()
     equalizer.process(samples, labels[:2000])
     assert equalizer.metrics.snr_db == pytest.approx(16, abs=0.5)
 
 
-def test_network_is_level_with_a_dfe_on_a_linear_link_and_better_on_a_bent_one():
-    straight, crooked = smeared(200_000, 11), smeared(100_000, 17, bend=bent)
+@over_seeds(2)
+def test_network_is_level_with_a_dfe_on_a_linear_link_and_better_on_a_bent_one(seed):
+    straight, crooked = smeared(200_000, 11, seed=seed), smeared(100_000, 17, bend=bent, seed=seed)
     assert error_rate(*straight) < 1.15 * error_rate(*straight, **DFE)
     trained = {"start": 10_000, "training_symbols": 10_000}
     assert error_rate(*crooked, **trained) < 0.7 * error_rate(*crooked, **trained, **DFE)
 
 
-def test_the_layer_rests_on_a_linear_link_and_takes_up_distortion_that_comes_later():
-    clean, labels = smeared(100_000, 25)
+@over_seeds(3)
+def test_the_layer_rests_on_a_linear_link_and_takes_up_distortion_that_comes_later(seed):
+    clean, labels = smeared(100_000, 25, seed=seed)
     samples = clean + np.clip(np.arange(len(clean)) / 20_000 - 1, 0, 1) * 0.25 * clean**2
     network, linear = Equalizer(), Equalizer(structure="sequence")
     for equalizer in (network, linear):
@@ -55,30 +60,38 @@ def test_the_layer_rests_on_a_linear_link_and_takes_up_distortion_that_comes_lat
     assert network.metrics.mse < 0.9 * linear.metrics.mse
 
 
-def test_volterra_undoes_a_square_law():
-    link = smeared(40_000, 26, "pam4", (0.2, 1, 0.3), bend=lambda x: x + 0.15 * x**2)
+@over_seeds(3)
+def test_volterra_undoes_a_square_law(seed):
+    link = smeared(40_000, 26, "pam4", (0.2, 1, 0.3), bend=lambda x: x + 0.15 * x**2, seed=seed)
     assert error_rate(*link, modulation="pam4", structure="volterra") < 0.2 * error_rate(
         *link, modulation="pam4", **DFE
     )
 
 
-def test_sequence_detector_shortens_a_long_channel():
-    link = smeared(150_000, 15, channel=(0.1, 0.25, 0.5, 0.65, 0.45, 0.2, -0.1, 0.1, -0.05))
+@over_seeds(2)
+def test_sequence_detector_shortens_a_long_channel(seed):
+    link = smeared(150_000, 15, channel=(0.1, 0.25, 0.5, 0.65, 0.45, 0.2, -0.1, 0.1, -0.05), seed=seed)
     assert error_rate(*link, structure="sequence") < 0.3 * error_rate(*link, **DFE)
 
 
 @pytest.mark.parametrize("modulation", CONSTELLATIONS)
-def test_each_constellation(modulation):
-    link, sizes = smeared(8000, 40, modulation), {"modulation": modulation, "taps": 25}  # which share their kernels
+@over_seeds(2)
+def test_each_constellation(modulation, seed):
+    link, sizes = (
+        smeared(8000, 40, modulation, seed=seed),
+        {"modulation": modulation, "taps": 25},
+    )  # which share their kernels
     assert error_rate(*link, **sizes, **DFE) == 0
     assert modulation == "256qam" or error_rate(*link, **sizes, detector="trellis", feedback_taps=8) == 0
 
 
 @pytest.mark.parametrize("settings", [{"modulation": "qpsk"}, {"modulation": "16qam"}, {}], ids=str)
 @pytest.mark.parametrize("offset", [-0.008, 0.0005, 0.004])
-def test_carrier_offset_and_phase_noise(offset, settings):
-    samples, labels = smeared(30_000, 28, settings.get("modulation", "bpsk"))
-    wander = np.cumsum(np.random.default_rng(0).normal(0, 0.003, 30_000))
+@over_seeds(3)
+def test_carrier_offset_and_phase_noise(offset, settings, seed):
+    samples, labels = smeared(30_000, 28, settings.get("modulation", "bpsk"), seed=seed)
+    random = draws(seed)
+    wander = random.uniform(0, 2 * np.pi) + np.cumsum(random.normal(0, 0.003, 30_000))
     equalizer = Equalizer(**settings)
     decisions = whole(
         equalizer, samples * np.exp(1j * (2 * np.pi * offset * np.arange(30_000) + wander)), labels[:2000]
@@ -89,16 +102,18 @@ def test_carrier_offset_and_phase_noise(offset, settings):
 
 @pytest.mark.parametrize("modulation", ["16qam", "64qam"])  # with a trellis and with a slicer
 @pytest.mark.parametrize("wander", [0, 0.003])
-def test_skewed_rails_at_the_sender(modulation, wander):
-    samples, labels = smeared(100_000, 34, modulation)
-    phases = np.cumsum(np.random.default_rng(0).normal(wander / 3, wander, 100_000))
+@over_seeds(2)
+def test_skewed_rails_at_the_sender(modulation, wander, seed):
+    samples, labels = smeared(100_000, 34, modulation, seed=seed)
+    phases = np.cumsum(draws(seed).normal(wander / 3, wander, 100_000))
     skewed = (np.roll(samples.real, 1) + 0.8j * samples.imag) * np.exp(1j * phases)
     assert error_rate(skewed, labels, modulation=modulation) == 0
 
 
-def test_half_symbol_spacing_takes_any_timing_and_any_split():
-    labels = smeared(8000)[1]
-    samples = with_noise(waveform(2.0 * labels - 1, 2, start=0.77), 18)
+@over_seeds(3)
+def test_half_symbol_spacing_takes_any_timing_and_any_split(seed):
+    labels = smeared(8000, seed=seed)[1]
+    samples = with_noise(waveform(2.0 * labels - 1, 2, start=draws(seed).random()), 18, seed=seed)
     decisions, soft = whole(Equalizer(samples_per_symbol=2), samples, labels[:2000])
     assert (decisions[2000:7950] == labels[2000:7950]).all()
     equalizer, pieces = Equalizer(samples_per_symbol=2), []
@@ -108,16 +123,18 @@ def test_half_symbol_spacing_takes_any_timing_and_any_split():
 
 
 @pytest.mark.parametrize("structure", ["mlp", "sequence"])
-def test_follows_a_drifting_channel(structure):
-    labels = smeared(80_000)[1]
+@over_seeds(2)
+def test_follows_a_drifting_channel(structure, seed):
+    labels = smeared(80_000, seed=seed)[1]
     sent, drift = 2.0 * labels - 1, np.linspace(0.6, -0.6, 80_000)
-    samples = with_noise(drift * sent + np.roll(sent, 1) - drift * np.roll(sent, 2), 18)
+    samples = with_noise(drift * sent + np.roll(sent, 1) - drift * np.roll(sent, 2), 18, seed=seed)
     assert error_rate(samples, labels, structure=structure) < 1e-4
     assert error_rate(samples, labels, structure=structure, after_training="frozen") > 0.01
 
 
-def test_pilots_alone_train():
-    samples, labels = smeared(20_000)
+@over_seeds(4)
+def test_pilots_alone_train(seed):
+    samples, labels = smeared(20_000, seed=seed)
     equalizer = Equalizer()
     equalizer.set_mode("training")
     decisions = whole(equalizer, samples, np.where(np.arange(20_000) % 100 < 10, labels, 255))[0]
@@ -126,9 +143,11 @@ def test_pilots_alone_train():
 
 
 @pytest.mark.parametrize("modulation", ["bpsk", "pam4", "qpsk", "16apsk", "16qam"])
-def test_blind_start_hands_over_and_owns_up_to_its_ambiguity(modulation):
-    samples, labels = smeared(30_000, 28, modulation)
-    samples = samples * np.exp(0.6j + 0.0005j * np.arange(30_000)) if np.iscomplexobj(samples) else samples
+@over_seeds(6)
+def test_blind_start_hands_over_and_owns_up_to_its_ambiguity(modulation, seed):
+    samples, labels = smeared(30_000, 28, modulation, seed=seed)
+    if np.iscomplexobj(samples):
+        samples = samples * np.exp(2j * np.pi * draws(seed).random() + 0.0005j * np.arange(30_000))
     equalizer = Equalizer(modulation=modulation)
     block = equalizer.process(samples)
     assert [event.mode for event in block.events if event.kind == "mode"] == ["blind", "decision_directed"]
@@ -150,16 +169,18 @@ def test_cma_scores_a_reference_and_never_trains_on_it():
     assert (metrics.mode, metrics.trained_symbols, metrics.bits) == ("decision_directed", 0, 5000)
 
 
-def test_taps_can_be_read_and_started_from():
-    samples, labels = smeared(8000, 28, "qpsk")
+@over_seeds(4)
+def test_taps_can_be_read_and_started_from(seed):
+    samples, labels = smeared(8000, 28, "qpsk", seed=seed)
     trained = Equalizer(modulation="qpsk")
     trained.process(samples * 300, labels[:2000])
     taps = {"initial_taps": trained.taps, "initial_feedback_taps": trained.feedback_taps}
     assert error_rate(samples * 300, labels, 0, modulation="qpsk", training_symbols=0, **taps) == 0
 
 
-def test_llrs_are_calibrated():
-    samples, labels = smeared(100_000, 13, "pam4", channel=(1,))
+@over_seeds(3)
+def test_llrs_are_calibrated(seed):
+    samples, labels = smeared(100_000, 13, "pam4", channel=(1,), seed=seed)
     block = Equalizer(modulation="pam4", llrs=True, structure="linear", rule="rls").process(samples, labels[:2000])
     llrs, bits = block.llrs[5000:], CONSTELLATIONS["pam4"].to_bits(labels[5000 : len(block.llrs)])
     np.testing.assert_array_equal(llrs < 0, CONSTELLATIONS["pam4"].to_bits(block.decisions[5000:]))

@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 
+from families import over_seeds
 from radio import waveform, with_noise
 from streams import MILD, smeared, whole
 from unsmear import Equalizer, UnsmearError
 
 
-def test_blind_mode_opens_the_eye_without_a_reference_and_holds_until_it_is_set_again():
-    samples, labels = smeared(30_000, 25, channel=(1, 0.6, 0.45))
+@over_seeds(5)
+def test_blind_mode_opens_the_eye_without_a_reference_and_holds_until_it_is_set_again(seed):
+    samples, labels = smeared(30_000, 25, channel=(1, 0.6, 0.45), seed=seed)
     assert np.mean((samples > 0) != labels) > 0.1
     told, untold = Equalizer(), Equalizer()
     for each in (told, untold):
@@ -28,12 +30,13 @@ def test_blind_mode_opens_the_eye_without_a_reference_and_holds_until_it_is_set_
     assert told.metrics.locked
 
 
-def test_blind_mode_starts_afresh_on_a_trained_equalizer():
+@over_seeds(5)
+def test_blind_mode_starts_afresh_on_a_trained_equalizer(seed):
     equalizer = Equalizer()
-    equalizer.process(*smeared(3000, channel=MILD))
+    equalizer.process(*smeared(3000, channel=MILD, seed=seed))
     assert not equalizer.metrics.phase_ambiguous
     equalizer.set_mode("blind")
-    equalizer.process(smeared(20_000, 25, channel=(1, -0.5), seed=1)[0])
+    equalizer.process(smeared(20_000, 25, channel=(1, -0.5), seed=seed + 1)[0])
     assert (equalizer.metrics.mode, equalizer.metrics.locked, equalizer.metrics.phase_ambiguous) == (
         "blind",
         True,
@@ -50,10 +53,11 @@ def test_a_mode_that_does_not_exist_is_refused(settings, mode, cause):
 
 
 @pytest.mark.parametrize("settings", [{}, {"sample_rate": 3.7, "symbol_rate": 1}], ids=str)
-def test_rewinding_keeps_what_was_learnt_and_counts_from_zero(settings):
-    samples, labels = smeared(5000)
+@over_seeds(3)
+def test_rewinding_keeps_what_was_learnt_and_counts_from_zero(settings, seed):
+    samples, labels = smeared(5000, seed=seed)
     if settings:
-        samples = with_noise(waveform(2.0 * labels - 1, 3.7), 20)
+        samples = with_noise(waveform(2.0 * labels - 1, 3.7), 20, seed=seed)
     equalizer = Equalizer(**settings)
     equalizer.process(np.append(samples, np.nan), labels)
     equalizer.rewind()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from families import draws, over_seeds, seeds
 from radio import waveform, with_noise
 from streams import PAPER, smeared, whole
 from unsmear import CONSTELLATIONS, Equalizer
@@ -48,20 +49,20 @@ def fixed_dfe(samples, labels, constellation):
 
 @pytest.mark.parametrize("trouble", TROUBLES)
 @pytest.mark.parametrize("modulation", SLICER_SNR_DB)
-def test_never_worse_than_a_dfe_that_does_not_adapt(modulation, trouble):
+@over_seeds(2)
+def test_never_worse_than_a_dfe_that_does_not_adapt(modulation, trouble, seed):
     scored = slice(12_000 if trouble == "dip" else TRAINING, -64)
-    for seed in range(2):
-        samples, labels = random_link(trouble, modulation, seed)
-        allowed = 1.5 * np.sum((fixed_dfe(samples, labels, CONSTELLATIONS[modulation]) != labels)[scored]) + 20
-        for structure in ["mlp", "sequence", "linear"] if modulation == "bpsk" else ["mlp"]:
-            decisions = whole(Equalizer(structure=structure, modulation=modulation), samples, labels[:TRAINING])[0]
-            assert np.sum((decisions != labels)[scored]) <= allowed, (seed, structure)
+    samples, labels = random_link(trouble, modulation, seed)
+    allowed = 1.5 * np.sum((fixed_dfe(samples, labels, CONSTELLATIONS[modulation]) != labels)[scored]) + 20
+    for structure in ["mlp", "sequence", "linear"] if modulation == "bpsk" else ["mlp"]:
+        decisions = whole(Equalizer(structure=structure, modulation=modulation), samples, labels[:TRAINING])[0]
+        assert np.sum((decisions != labels)[scored]) <= allowed, structure
 
 
 @pytest.mark.parametrize("trouble", ["idle", "bias"])
 def test_a_null_at_zero_frequency_does_not_shift_the_level_of_runs(trouble):
     pam4, errors = CONSTELLATIONS["pam4"], 0
-    for seed in range(6):
+    for seed in seeds(6):
         random = np.random.default_rng(seed)
         labels = random.integers(4, size=20_000, dtype=np.uint8)
         labels[4000:][(random.random(16_000) < 0.8) | (trouble == "idle")] = 1
@@ -70,9 +71,12 @@ def test_a_null_at_zero_frequency_does_not_shift_the_level_of_runs(trouble):
     assert errors < 500
 
 
-def test_a_spell_of_low_snr_leaves_no_mark():
-    clean, labels = smeared(90_000, 80, channel=PAPER)
-    samples = np.where((np.arange(90_000) - 8000) % 90_000 < 30_000, with_noise(clean, 2), with_noise(clean, 12))
+@over_seeds(3)
+def test_a_spell_of_low_snr_leaves_no_mark(seed):
+    clean, labels = smeared(90_000, 80, channel=PAPER, seed=seed)
+    samples = np.where(
+        (np.arange(90_000) - 8000) % 90_000 < 30_000, with_noise(clean, 2, seed=seed), with_noise(clean, 12, seed=seed)
+    )
     equalizer = Equalizer()
     assert (
         np.mean(equalizer.process(samples, labels[:TRAINING]).decisions[42_000:89_000] != labels[42_000:89_000]) < 8e-4
@@ -80,7 +84,7 @@ def test_a_spell_of_low_snr_leaves_no_mark():
     assert equalizer.metrics.step_size > 0
 
 
-@pytest.mark.parametrize("seed", range(4))
+@over_seeds(4)
 def test_the_gain_comes_back_when_noise_that_raised_the_power_ends(seed):
     clean, labels = smeared(40_000, 80, channel=(1, 0.5), seed=seed)
     quiet, time = with_noise(clean, 9, seed=seed), np.arange(40_000)
@@ -89,9 +93,10 @@ def test_the_gain_comes_back_when_noise_that_raised_the_power_ends(seed):
     assert np.mean(abs(after)) == pytest.approx(np.mean(abs(never)), rel=0.05)
 
 
-def test_a_dfe_learns_nothing_from_a_burst_of_errors():
-    samples, labels = smeared(4300, 30)
-    samples[4140:4160] = with_noise(samples[4140:4160], -3)
+@over_seeds(5)
+def test_a_dfe_learns_nothing_from_a_burst_of_errors(seed):
+    samples, labels = smeared(4300, 30, seed=seed)
+    samples[4140:4160] = with_noise(samples[4140:4160], -3, seed=seed)
     equalizer = Equalizer(structure="linear")
     equalizer.process(samples[:4100], labels[:TRAINING])
     before = equalizer.taps.copy()
@@ -99,9 +104,10 @@ def test_a_dfe_learns_nothing_from_a_burst_of_errors():
     assert np.linalg.norm(equalizer.taps - before) < 0.005 * np.linalg.norm(before)
 
 
-def test_updates_that_wait_do_not_overshoot_together_on_a_run():
+@over_seeds(5)
+def test_updates_that_wait_do_not_overshoot_together_on_a_run(seed):
     """A long lowpass channel puts nearly all of a run's power into one mode of the filter."""
-    random, taps = np.random.default_rng(0), 0.8 ** np.arange(12)
+    random, taps = draws(seed), 0.8 ** np.arange(12)
     labels = np.concatenate([random.integers(2, size=8000), np.ones(3000, int), random.integers(2, size=2000)])
     samples = np.convolve(2.0 * labels - 1, taps)[: len(labels)] + 0.05 * random.standard_normal(len(labels))
     equalizer = Equalizer(structure="linear", rule="lms", step=0.01, tracking_step=0.002, training_symbols=8000)
@@ -110,18 +116,20 @@ def test_updates_that_wait_do_not_overshoot_together_on_a_run():
     assert np.mean((soft[8100:11000] - 1) ** 2) < 2 * np.mean((abs(soft[7000:8000]) - 1) ** 2)
 
 
-def test_a_pattern_that_only_the_feedback_keeps_up_is_no_lock():
-    samples, labels = smeared(5000)
+@over_seeds(5)
+def test_a_pattern_that_only_the_feedback_keeps_up_is_no_lock(seed):
+    samples, labels = smeared(5000, seed=seed)
     equalizer = Equalizer(structure="linear")
-    equalizer.process(np.append(samples, with_noise(np.zeros(5000), 17)), labels)
+    equalizer.process(np.append(samples, with_noise(np.zeros(5000), 17, seed=seed)), labels)
     assert not equalizer.metrics.locked
 
 
-def test_half_spaced_taps_do_not_amplify_what_lies_outside_the_band():
-    labels = smeared(8000, modulation="qpsk")[1]
+@over_seeds(5)
+def test_half_spaced_taps_do_not_amplify_what_lies_outside_the_band(seed):
+    labels = smeared(8000, modulation="qpsk", seed=seed)[1]
     clean = waveform(CONSTELLATIONS["qpsk"].points[labels], 2, rolloff=0.2)
-    in_band = np.fft.ifft(np.fft.fft(with_noise(clean, 15)) * (abs(np.fft.fftfreq(len(clean))) < 0.31))
+    in_band = np.fft.ifft(np.fft.fft(with_noise(clean, 15, seed=seed)) * (abs(np.fft.fftfreq(len(clean))) < 0.31))
     equalizer = Equalizer(modulation="qpsk", samples_per_symbol=2)
-    equalizer.process(with_noise(in_band, 45, seed=1), labels[:TRAINING])
+    equalizer.process(with_noise(in_band, 45, seed=seed + 1), labels[:TRAINING])
     gains, frequencies = abs(np.fft.fft(equalizer.taps, 512)), abs(np.fft.fftfreq(512))
     assert gains[frequencies > 0.33].max() < gains[frequencies < 0.2].mean()

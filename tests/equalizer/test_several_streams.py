@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import erfc
 
+from families import draws, over_seeds
 from radio import with_noise
 from streams import mixed, resaved, smeared, whole
 from unsmear import CONSTELLATIONS, Block, Equalizer
@@ -22,27 +23,29 @@ def settled_ber(samples, labels, **settings):
 
 
 @pytest.mark.parametrize("motion", [{}, {"linewidth": 1e-4}, {"spin": 1e-5}], ids=str)
-def test_a_butterfly_comes_within_a_fraction_of_a_decibel(motion):
-    assert qpsk_ber(9.1) < settled_ber(*mixed(80_000, 9, **motion), **BUTTERFLY) < qpsk_ber(8.6)
+@over_seeds(2)
+def test_a_butterfly_comes_within_a_fraction_of_a_decibel(motion, seed):
+    assert qpsk_ber(9.1) < settled_ber(*mixed(80_000, 9, **motion, seed=seed), **BUTTERFLY) < qpsk_ber(8.6)
 
 
-def test_outputs_with_lasers_of_their_own_are_followed_apart():
-    random, labels = np.random.default_rng(0), mixed(40_000)[1]
+@over_seeds(3)
+def test_outputs_with_lasers_of_their_own_are_followed_apart(seed):
+    random, labels = draws(seed), mixed(40_000, seed=seed)[1]
     phases = np.cumsum(random.normal([0.002, -0.003], 0.02, labels.shape), axis=0)
     sent = CONSTELLATIONS["qpsk"].points[labels] * np.exp(1j * phases)
-    assert settled_ber(with_noise(sent.ravel(), 16).reshape(-1, 2), labels, **BUTTERFLY) == 0
+    assert settled_ber(with_noise(sent.ravel(), 16, seed=seed).reshape(-1, 2), labels, **BUTTERFLY) == 0
 
 
-def test_large_errors_at_the_start_or_in_a_fade_do_not_linger_in_the_llrs():
+@over_seeds(6)
+def test_large_errors_at_the_start_or_in_a_fade_do_not_linger_in_the_llrs(seed):
     """At 18 dB, 16-QAM loses less than a hundredth of a bit."""
-    for seed in range(6):
-        samples, labels = mixed(9000, 18, "16qam", seed=seed)
-        samples[5000:5300] *= 0.3
-        llrs = Equalizer(**BUTTERFLY | {"modulation": "16qam"}, llrs=True).process(samples, labels[:2000]).llrs
-        signs = 2.0 * CONSTELLATIONS["16qam"].to_bits(labels[: len(llrs)]) - 1
-        lost = np.logaddexp(0, signs * llrs).sum(axis=2) / np.log(2)
-        assert lost[1000:3000].mean(axis=0).max() < 0.03
-        assert lost[6500:8500].mean(axis=0).max() < 0.03
+    samples, labels = mixed(9000, 18, "16qam", seed=seed)
+    samples[5000:5300] *= 0.3
+    llrs = Equalizer(**BUTTERFLY | {"modulation": "16qam"}, llrs=True).process(samples, labels[:2000]).llrs
+    signs = 2.0 * CONSTELLATIONS["16qam"].to_bits(labels[: len(llrs)]) - 1
+    lost = np.logaddexp(0, signs * llrs).sum(axis=2) / np.log(2)
+    assert lost[1000:3000].mean(axis=0).max() < 0.03
+    assert lost[6500:8500].mean(axis=0).max() < 0.03
 
 
 def test_the_totals_are_made_of_each_output_s_figures():
@@ -58,7 +61,7 @@ def test_the_totals_are_made_of_each_output_s_figures():
     assert metrics.estimated_ber == pytest.approx(metrics.ber, rel=0.3)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@over_seeds(8)
 def test_a_blind_start_finds_each_stream_once(seed):
     samples, labels = mixed(30_000, 16, seed=seed)
     samples = samples @ [[1, 0.8], [0.3, 0.5]]  # both inputs then hear mostly the same one
@@ -67,16 +70,18 @@ def test_a_blind_start_finds_each_stream_once(seed):
     assert likeness.max(axis=0).min() > 0.6 * 5000
 
 
-def test_two_antennas_at_any_levels_add_their_snrs():
-    samples, labels = mixed(80_000, 9, outputs=1)
+@over_seeds(3)
+def test_two_antennas_at_any_levels_add_their_snrs(seed):
+    samples, labels = mixed(80_000, 9, outputs=1, seed=seed)
     assert qpsk_ber(9.1) < settled_ber(samples * [1e-3, 300] + [0.01, 0], labels, **ANTENNAS) < qpsk_ber(8.6)
 
 
 @pytest.mark.parametrize("dead", [0, 7, np.nan, "noise"])
 @pytest.mark.parametrize(("column", "start"), [(0, 0), (1, 0), (0, 5000)])
-def test_a_dead_input_does_no_harm(column, start, dead):
-    samples, labels = mixed(25_000, 26, outputs=1)
-    samples[start:, column] = with_noise(0 * samples[start:, 0], 26, seed=9) if dead == "noise" else dead
+@over_seeds(2)
+def test_a_dead_input_does_no_harm(column, start, dead, seed):
+    samples, labels = mixed(25_000, 26, outputs=1, seed=seed)
+    samples[start:, column] = with_noise(0 * samples[start:, 0], 26, seed=seed + 9) if dead == "noise" else dead
     assert settled_ber(samples, labels, **ANTENNAS) == 0
 
 

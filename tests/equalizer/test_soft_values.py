@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from families import over_seeds
 from radio import with_noise
 from streams import PAPER, error_rate, smeared
 from unsmear import CONSTELLATIONS, Block, Equalizer
@@ -41,9 +42,10 @@ def run(samples, labels, **settings):
 @pytest.mark.parametrize(
     ("modulation", "snr_db", "channel"), [("bpsk", 6, PAPER), ("pam4", 14, (1, 0.8)), ("qpsk", 8, (0.5j, 1, 0.5))]
 )
-def test_the_default_has_nearly_all_the_information_and_knows_its_ber(modulation, snr_db, channel):
+@over_seeds(2)
+def test_the_default_has_nearly_all_the_information_and_knows_its_ber(modulation, snr_db, channel, seed):
     constellation = CONSTELLATIONS[modulation]
-    samples, labels = smeared(20_000, snr_db, modulation, channel)
+    samples, labels = smeared(20_000, snr_db, modulation, channel, seed=seed)
     best, bits = best_llrs(samples, snr_db, constellation, np.array(channel)), constellation.to_bits(labels)
     block, metrics = run(samples, labels, modulation=modulation)
     assert -0.002 < information(best, bits) - information(block.llrs, bits) < 0.02
@@ -54,28 +56,32 @@ def test_the_default_has_nearly_all_the_information_and_knows_its_ber(modulation
 
 @pytest.mark.parametrize("settings", [{}, {"structure": "linear"}], ids=str)
 @pytest.mark.parametrize("snr_db", [7, 11])
-def test_the_estimated_ber_needs_neither_llrs_nor_a_reference(settings, snr_db):
-    samples, labels = smeared(300_000, snr_db)
+@over_seeds(2)
+def test_the_estimated_ber_needs_neither_llrs_nor_a_reference(settings, snr_db, seed):
+    samples, labels = smeared(300_000, snr_db, seed=seed)
     equalizer = Equalizer(**settings)
     decisions = equalizer.process(samples, labels[:2000]).decisions
     assert 1 / 1.6 < equalizer.metrics.estimated_ber / np.mean((decisions != labels[: len(decisions)])[SCORED]) < 1.6
 
 
-def test_a_slicer_s_llrs_allow_for_error_propagation():
-    samples, labels = smeared(30_000, 11, channel=(0.227, 0.46, 0.688, 0.46, 0.227))
+@over_seeds(4)
+def test_a_slicer_s_llrs_allow_for_error_propagation(seed):
+    samples, labels = smeared(30_000, 11, channel=(0.227, 0.46, 0.688, 0.46, 0.227), seed=seed)
     block, metrics = run(samples, labels, structure="linear")
     hard = 1 + metrics.ber * np.log2(metrics.ber) + (1 - metrics.ber) * np.log2(1 - metrics.ber)
     assert information(block.llrs, labels[:, None]) > hard + 0.05
 
 
-def test_the_network_takes_out_distortion_with_more_memory_than_the_trellis():
-    bent, labels = smeared(100_000, 80, "pam4", (0.2, 1, 0.4), np.tanh)
+@over_seeds(2)
+def test_the_network_takes_out_distortion_with_more_memory_than_the_trellis(seed):
+    bent, labels = smeared(100_000, 80, "pam4", (0.2, 1, 0.4), np.tanh, seed=seed)
     filtered = np.convolve(bent, [1, 0.6, 0.3, 0.15, 0.08, 0.04])[:100_000]
-    link = with_noise(filtered / filtered.std(), 28), labels
+    link = with_noise(filtered / filtered.std(), 28, seed=seed), labels
     trained = {"start": 20_000, "training_symbols": 20_000, "modulation": "pam4"}
     assert error_rate(*link, **trained) < 0.6 * error_rate(*link, **trained, structure="sequence")
 
 
-def test_long_training_does_not_teach_the_network_to_hide_noise():
-    link, trained = smeared(700_000, 10), {"start": 400_000, "training_symbols": 400_000}
+@over_seeds(2)
+def test_long_training_does_not_teach_the_network_to_hide_noise(seed):
+    link, trained = smeared(700_000, 10, seed=seed), {"start": 400_000, "training_symbols": 400_000}
     assert error_rate(*link, **trained) < 1.1 * error_rate(*link, **trained, structure="sequence")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, norm
 
+from families import over_seeds
 from unsmear import Link, LinkSettings
 from unsmear.analysis.bounds import Trellis, optimum_ber, yardstick_errors, yardsticks_for
 from unsmear.analysis.intervals import ber_interval
@@ -49,18 +50,20 @@ def test_the_matched_filter_bound_is_that_of_maximal_ratio_combining(channel, mo
     assert measured("matched filter", **link) == pytest.approx(theory, rel=0.05)
 
 
-def test_no_equalizer_suffers_all_the_interference():
+@over_seeds(3)
+def test_no_equalizer_suffers_all_the_interference(seed):
     theory = ber_with_interference(PAPER[1], PAPER[::2], 10**-0.6)
-    assert measured("no equalizer", snr_db=12) == pytest.approx(theory, rel=0.04)
+    assert measured("no equalizer", snr_db=12, seed=seed) == pytest.approx(theory, rel=0.04)
 
 
-def test_best_linear_is_the_wiener_filter():
+@over_seeds(3)
+def test_best_linear_is_the_wiener_filter(seed):
     variance = 10**-1.2
     channel = np.array([np.convolve(row, PAPER) for row in np.eye(31)])
     weights = np.linalg.solve(channel @ channel.T + variance * np.eye(31), channel[:, 16])
     response = weights @ channel
     theory = ber_with_interference(response[16], np.delete(response[10:23], 6), variance**0.5 * np.linalg.norm(weights))
-    assert measured("best linear", snr_db=12) == pytest.approx(theory, rel=0.06)
+    assert measured("best linear", snr_db=12, seed=seed) == pytest.approx(theory, rel=0.06)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from families import over_seeds
 from unsmear import Link, LinkSettings, UnsmearError
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.link.settings import CHANNELS
@@ -81,8 +82,9 @@ def test_noise_is_gaussian_into_the_tails():
     assert (abs(beyond - expected) < 3.5 * np.sqrt(expected)).all()
 
 
-def test_noise_is_white_and_independent_of_the_symbols():
-    samples, labels = Link(channel=[1], snr_db=0, complex_samples=True).generate(200_000)
+@over_seeds(3, may_fail=1)
+def test_noise_is_white_and_independent_of_the_symbols(seed):
+    samples, labels = Link(channel=[1], snr_db=0, complex_samples=True, seed=seed).generate(200_000)
     symbols = CONSTELLATIONS["bpsk"].points[labels]
     noise = (samples - symbols) * np.sqrt(2)
     assert stats.kstest(np.r_[noise.real, noise.imag], "norm").pvalue > 1e-3

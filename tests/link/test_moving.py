@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
+from families import over_seeds
 from unsmear import Link
 from unsmear.constellation import CONSTELLATIONS
 
@@ -65,7 +66,7 @@ def test_a_spread_of_zero_holds_a_rayleigh_draw_for_each_seed():
     assert stats.kstest(abs(fades[:, 0]) ** 2, "expon").pvalue > 1e-3
 
 
-@pytest.mark.parametrize("seed", range(5))
+@over_seeds(5)
 def test_fading_sets_in_and_changes_pace_without_a_jump(seed):
     link, spreads, pieces = Link(complex_samples=True, seed=seed, **CLEAN), [None, 1e-4, 1e-3, 0, 3e-4], []
     for spread in spreads:
@@ -89,16 +90,18 @@ def test_fading_that_has_just_set_in_is_the_same_for_any_split():
 
 
 @pytest.mark.parametrize("linewidth", [1e-6, 1e-3])
-def test_phase_noise_is_a_wiener_process(linewidth):
-    carrier = gains(Link(linewidth=linewidth, **CLEAN), 400_000)
+@over_seeds(3, may_fail=1)
+def test_phase_noise_is_a_wiener_process(linewidth, seed):
+    carrier = gains(Link(linewidth=linewidth, **CLEAN, seed=seed), 400_000)
     np.testing.assert_allclose(abs(carrier), 1, atol=1e-5)
     steps = np.angle(carrier[1:] / carrier[:-1]) / np.sqrt(2 * np.pi * linewidth)
     assert stats.kstest(steps, "norm").pvalue > 1e-3
     assert np.var(steps[:399_000].reshape(-1, 100).sum(axis=1)) == pytest.approx(100, rel=0.07)
 
 
-def test_the_line_is_a_lorentzian_of_the_stated_width():
-    carrier = gains(Link(linewidth=0.01, **CLEAN), 1_000_000)
+@over_seeds(2)
+def test_the_line_is_a_lorentzian_of_the_stated_width(seed):
+    carrier = gains(Link(linewidth=0.01, **CLEAN, seed=seed), 1_000_000)
     for lag in 10, 30, 100:
         assert correlation(carrier, carrier, lag) == pytest.approx(np.exp(-np.pi * 0.01 * lag), abs=0.02)
 

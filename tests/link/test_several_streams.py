@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from families import over_seeds
 from unsmear import EqualizerSettings, Link, LinkSettings, simulate, sweep
 from unsmear.analysis.bounds import optimum_ber
 from unsmear.analysis.plots import simulation_figure
@@ -46,8 +47,9 @@ def test_the_first_antenna_is_the_link_of_one_input():
     np.testing.assert_array_equal(same, labels)
 
 
-def test_each_antenna_has_the_same_paths_at_its_own_phases_and_its_own_noise():
-    samples, sent = send(Link(channel=TAPS, inputs=8, snr_db=20), 50_000)
+@over_seeds(3, may_fail=1)
+def test_each_antenna_has_the_same_paths_at_its_own_phases_and_its_own_noise(seed):
+    samples, sent = send(Link(channel=TAPS, inputs=8, snr_db=20, seed=seed), 50_000)
     taps, noise = fit(np.column_stack([np.roll(sent, lag) for lag in range(3)])[2:], samples[2:])
     np.testing.assert_allclose(abs(taps), np.tile(np.abs(TAPS), (8, 1)), atol=0.002)
     assert stats.kstest(np.angle(taps[1:] / TAPS).ravel(), stats.uniform(-np.pi, 2 * np.pi).cdf).pvalue > 1e-3
@@ -55,8 +57,9 @@ def test_each_antenna_has_the_same_paths_at_its_own_phases_and_its_own_noise():
 
 
 @pytest.mark.parametrize("antennas", [2, 4])
-def test_combining_fading_antennas_gives_the_textbooks_diversity(antennas):
-    link = Link(channel=[1], inputs=antennas, fading=0.05, snr_db=0)
+@over_seeds(2)
+def test_combining_fading_antennas_gives_the_textbooks_diversity(antennas, seed):
+    link = Link(channel=[1], inputs=antennas, fading=0.05, snr_db=0, seed=seed)
     clean, sent = send(Link(link.settings, snr_db=200), 400_000)
     combined = np.sum(link.generate(len(sent))[0] * (clean / sent[:, None]).conj(), axis=1)
     single, others = (1 - 0.5**0.5) / 2, np.arange(antennas)  # Proakis, maximal-ratio combining of BPSK
@@ -64,8 +67,9 @@ def test_combining_fading_antennas_gives_the_textbooks_diversity(antennas):
     assert np.mean(combined.real * sent < 0) == pytest.approx(theory, rel=0.05)
 
 
-def test_polarisations_pass_the_channel_and_a_unitary_matrix_and_get_white_noise():
-    samples, sent = send(Link(channel=TAPS, snr_db=20, **POLARISED), 50_000)
+@over_seeds(3)
+def test_polarisations_pass_the_channel_and_a_unitary_matrix_and_get_white_noise(seed):
+    samples, sent = send(Link(channel=TAPS, snr_db=20, **POLARISED, seed=seed), 50_000)
     jones, noise = fit(np.column_stack([np.convolve(each, TAPS)[:-2] for each in sent.T])[2:], samples[2:])
     np.testing.assert_allclose(jones @ jones.conj().T, np.eye(2), atol=0.003)
     np.testing.assert_allclose(covariance(sent), np.eye(2), atol=0.02)
@@ -125,7 +129,7 @@ def test_two_antennas_are_swept_beside_a_bound_that_is_3_db_better_than_one():
     assert white_noise_ber(7.1) < found["default"] < white_noise_ber(6.3)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@over_seeds(3)
 def test_a_blind_start_is_scored_whichever_polarisation_comes_first(seed):
     assert bers(POLARISED | {"channel": [1], "seed": seed}, 20, training_symbols=0)["default"] < 0.1
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from families import draws, over_seeds
 from radio import random_labels, with_noise
 from unsmear import CONSTELLATIONS, UnsmearError, equalize
 from unsmear.recording.references import interpret
@@ -20,14 +21,15 @@ def test_255_is_a_label_of_256_points_and_otherwise_unknown():
     assert interpret(np.tile([0, 3, 255, 1], 4), CONSTELLATIONS["qpsk"]).labels[2] == -1
 
 
-def test_shaped_qam_has_a_true_snr_and_gmi_from_points_that_lack_the_corners():
+@over_seeds(2)
+def test_shaped_qam_has_a_true_snr_and_gmi_from_points_that_lack_the_corners(seed):
     square = CONSTELLATIONS["64qam"]
     priors = np.exp(-5 * abs(square.points) ** 2, dtype=float)
     priors /= priors.sum()
-    labels = np.random.default_rng(0).choice(64, 12_000, p=priors)
+    labels = draws(seed).choice(64, 12_000, p=priors)
     labels = labels[abs(square.points[labels]) < 1.5]
     points = square.points / np.sqrt(priors @ abs(square.points) ** 2)
-    samples = with_noise(points[labels], 15)
+    samples = with_noise(points[labels], 15, seed=seed)
     weights, bits = priors * np.exp(-(10**1.5) * abs(samples[:, None] - points) ** 2), square.to_bits(np.arange(64))
     sent = np.where(bits[labels], weights @ bits, weights @ (1 - bits)) / weights.sum(axis=1, keepdims=True)
     result = equalize(samples, 7 * points[labels], modulation="64qam", priors=priors, **LINEAR)

@@ -3,42 +3,51 @@
 import numpy as np
 import pytest
 
+from families import over_seeds
 from radio import random_labels, through_channel, turned, waveform, with_noise
 from streams import packets
 from unsmear import Link, UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS, UNKNOWN
 
 PREAMBLE = random_labels(64, "qpsk", seed=1)
-CLEAN, SENT, STARTS = packets(PREAMBLE, 12)
 
 
 @pytest.mark.parametrize("form", ["reference", "mirrored", "preamble"])
-def test_every_burst_is_listed_with_its_snr_and_decoded(form):
-    samples = with_noise(CLEAN, 22)
+@over_seeds(2)
+def test_every_burst_is_listed_with_its_snr_and_decoded(form, seed):
+    clean, sent, starts = packets(PREAMBLE, 12, seed=seed)
+    samples = with_noise(clean, 22, seed=seed)
     given = {"preamble" if form == "preamble" else "reference": PREAMBLE}
     result = equalize(samples.conj() if form == "mirrored" else samples, modulation="qpsk", **given)
-    assert ([burst.start for burst in result.bursts], result.offset, result.after) == (STARTS, STARTS[0], None)
-    assert np.array_equal(result.decisions[SENT >= 0], SENT[SENT >= 0])
-    snrs = [22 + 10 * np.log10(CLEAN[start : start + 64].var()) for start in STARTS]
+    assert ([burst.start for burst in result.bursts], result.offset, result.after) == (starts, starts[0], None)
+    assert np.array_equal(result.decisions[sent >= 0], sent[sent >= 0])
+    snrs = [22 + 10 * np.log10(clean[start : start + 64].var()) for start in starts]
     assert [burst.snr_db for burst in result.bursts] == pytest.approx(snrs, abs=2)
     assert result.metrics.trained_symbols == 12 * 64
 
 
 @pytest.mark.parametrize("form", ["reference", "preamble"])
 @pytest.mark.parametrize("first_gain", [1, 0])
-def test_bursts_are_decoded_from_two_antennas_of_which_one_may_be_silent(form, first_gain):
-    antennas = [first_gain * with_noise(CLEAN, 22, seed=1), with_noise(0.7j * np.roll(CLEAN, 1), 22, seed=2)]
+@over_seeds(2)
+def test_bursts_are_decoded_from_two_antennas_of_which_one_may_be_silent(form, first_gain, seed):
+    clean, sent, starts = packets(PREAMBLE, 12, seed=seed)
+    antennas = [
+        first_gain * with_noise(clean, 22, seed=seed + 1),
+        with_noise(0.7j * np.roll(clean, 1), 22, seed=seed + 2),
+    ]
     result = equalize(np.column_stack(antennas), modulation="qpsk", **{form: PREAMBLE})
-    assert [burst.start for burst in result.bursts] == pytest.approx(STARTS, abs=1)
-    for burst, start in zip(result.bursts, STARTS, strict=True):
-        assert np.array_equal(result.decisions[burst.start :][:464], SENT[start:][:464])
+    assert [burst.start for burst in result.bursts] == pytest.approx(starts, abs=1)
+    for burst, start in zip(result.bursts, starts, strict=True):
+        assert np.array_equal(result.decisions[burst.start :][:464], sent[start:][:464])
         assert burst.snr_db > 15
 
 
-def test_a_weak_burst_keeps_its_snr_under_a_large_carrier_offset_and_invalid_samples():
-    samples = turned(with_noise(CLEAN, 22), 0.1)
-    samples[np.add(STARTS, 30)] = np.nan
-    snrs = [22 + 10 * np.log10(CLEAN[start : start + 64].var()) for start in STARTS]
+@over_seeds(3)
+def test_a_weak_burst_keeps_its_snr_under_a_large_carrier_offset_and_invalid_samples(seed):
+    clean, _, starts = packets(PREAMBLE, 12, seed=seed)
+    samples = turned(with_noise(clean, 22, seed=seed), 0.1)
+    samples[np.add(starts, 30)] = np.nan
+    snrs = [22 + 10 * np.log10(clean[start : start + 64].var()) for start in starts]
     weakest = int(np.argmin(snrs))
     assert equalize(samples, PREAMBLE, modulation="qpsk").bursts[weakest].snr_db == pytest.approx(snrs[weakest], abs=2)
 
@@ -50,25 +59,28 @@ def test_pilots_that_a_long_slip_has_moved_are_noted():
     assert "unsafe" in result.notes[0]
 
 
-def test_bursts_come_through_the_front_end():
-    samples = with_noise(waveform(CLEAN, 4, ppm=100), 15)
+@over_seeds(2)
+def test_bursts_come_through_the_front_end(seed):
+    clean, sent, starts = packets(PREAMBLE, 12, seed=seed)
+    samples = with_noise(waveform(clean, 4, ppm=100), 15, seed=seed)
     result = equalize(samples, PREAMBLE, modulation="qpsk", sample_rate=4, symbol_rate=1)
-    assert [burst.start for burst in result.bursts] == pytest.approx(STARTS, abs=2)
-    for burst, start in zip(result.bursts, STARTS, strict=True):
-        assert np.array_equal(result.decisions[burst.start :][:464], SENT[start:][:464])
+    assert [burst.start for burst in result.bursts] == pytest.approx(starts, abs=2)
+    for burst, start in zip(result.bursts, starts, strict=True):
+        assert np.array_equal(result.decisions[burst.start :][:464], sent[start:][:464])
 
 
 @pytest.mark.parametrize("starts", [[3000], [3000, 5000, 7000]])
-def test_frames_are_decoded_from_before_the_first_preamble(starts):
-    labels, preamble = random_labels(9000), random_labels(100, seed=1)
+@over_seeds(2)
+def test_frames_are_decoded_from_before_the_first_preamble(starts, seed):
+    labels, preamble = random_labels(9000, seed=seed), random_labels(100, seed=seed + 1)
     for start in starts:
         labels[start : start + 100] = preamble
-    result = equalize(through_channel(labels), preamble)
+    result = equalize(through_channel(labels, seed=seed), preamble)
     assert np.array_equal(result.decisions[:-2], labels[:-2])
     assert [burst.start for burst in result.bursts] == starts * (len(starts) > 1)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@over_seeds(3)
 def test_pilots_carry_a_recording_through_fades(seed):
     samples, labels = Link(channel=[1, 0, 1], fading=4e-4, modulation="qpsk", seed=seed).generate(20_000)
     known = (np.arange(20_000) < 200) | (np.arange(20_000) % 48 < 16)
@@ -78,12 +90,15 @@ def test_pilots_carry_a_recording_through_fades(seed):
     assert np.mean(np.roll(result.decisions, -result.offset)[~known] != labels[~known]) < 0.01
 
 
-def test_one_frame_of_pilots_stands_for_all():
-    frame = np.append(random_labels(24, "qpsk", seed=1), np.full(72, UNKNOWN, np.uint8))
+@over_seeds(3)
+def test_one_frame_of_pilots_stands_for_all(seed):
+    frame = np.append(random_labels(24, "qpsk", seed=seed + 1), np.full(72, UNKNOWN, np.uint8))
     pilots = np.resize(np.roll(frame, 40), 12_000)
-    labels = np.where(pilots == UNKNOWN, random_labels(12_000, "qpsk"), pilots)
+    labels = np.where(pilots == UNKNOWN, random_labels(12_000, "qpsk", seed=seed), pilots)
     points, turn = CONSTELLATIONS["qpsk"].points[labels], np.arange(12_000) / 12_000 * np.pi / 2
-    samples = with_noise(np.cos(turn) * points + 1j * np.sin(turn) * np.roll(points, 3), 22)  # the first path dies
+    samples = with_noise(
+        np.cos(turn) * points + 1j * np.sin(turn) * np.roll(points, 3), 22, seed=seed
+    )  # the first path dies
     result = equalize(samples, frame, modulation="qpsk", pilots=True)
     assert (result.offset, result.metrics.trained_symbols) == (40, np.count_nonzero(pilots != UNKNOWN))
     assert np.count_nonzero(result.decisions != labels) < 12
@@ -100,7 +115,7 @@ def test_one_frame_of_pilots_stands_for_all():
 )
 def test_what_cannot_train_is_refused(arguments, cause):
     with pytest.raises(UnsmearError, match=cause):
-        equalize(with_noise(CLEAN, 22), modulation="qpsk", **arguments)
+        equalize(with_noise(packets(PREAMBLE, 12)[0], 22), modulation="qpsk", **arguments)
 
 
 def test_pilots_that_may_be_signs_draw_a_question():

@@ -11,6 +11,7 @@ import scipy.io.wavfile
 from scipy.stats import norm
 from typer.testing import CliRunner
 
+from families import over_seeds
 from programs import ROOT
 from radio import dispersed, polarised, random_labels, waveform, with_noise, wrong_bits
 from unsmear import Block, Equalizer, EqualizerSettings, UnsmearError, equalize, read
@@ -31,16 +32,20 @@ def whole(equalizer, samples, labels):
 
 
 @pytest.mark.parametrize("delay", [0, 0.5])
-def test_the_clock_is_followed_even_where_a_delay_cancels_the_line_of_each_input(delay):
-    samples = polarised(LABELS, "qpsk", 2, snr_db=8, delay=delay, ppm=400) * [1, 300]
+@over_seeds(2)
+def test_the_clock_is_followed_even_where_a_delay_cancels_the_line_of_each_input(delay, seed):
+    labels = random_labels((12_000, 2), "qpsk", seed=seed)
+    samples = polarised(labels, "qpsk", 2, snr_db=8, delay=delay, ppm=400, seed=seed) * [1, 300]
     equalizer = Equalizer(**BUTTERFLY)
-    whole(equalizer, samples, LABELS)
+    whole(equalizer, samples, labels)
     assert equalizer.metrics.bits > 39_000
     assert equalizer.metrics.ber < norm.sf(10 ** (7.3 / 20))
 
 
-def test_a_carrier_is_found_where_each_inputs_fourth_power_has_no_line():
-    samples = polarised(LABELS, "qpsk", 2, frequency=0.06)
+@over_seeds(2)
+def test_a_carrier_is_found_where_each_inputs_fourth_power_has_no_line(seed):
+    labels = random_labels((12_000, 2), "qpsk", seed=seed)
+    samples = polarised(labels, "qpsk", 2, frequency=0.06, seed=seed)
     front = FrontEnd(EqualizerSettings(**BUTTERFLY), complex_samples=True)
     front.preacquire(samples)
     assert front.carrier_offset == pytest.approx(0.06, abs=2e-4)
@@ -126,9 +131,12 @@ def test_one_pattern_serves_both_outputs_only_if_both_carry_it():
         equalize(polarised(LABELS, "qpsk", 2), pattern, **plain)
 
 
-def test_a_blind_start_gives_each_stream_once():
-    decided = CONSTELLATIONS["qpsk"].points[equalize(polarised(LABELS, "qpsk", 2), outputs=2, **LINK).decisions]
-    likeness = abs(decided[:11_900].conj().T @ POINTS[:11_900]) / 11_900
+@over_seeds(2)
+def test_a_blind_start_gives_each_stream_once(seed):
+    labels = random_labels((12_000, 2), "qpsk", seed=seed)
+    points = CONSTELLATIONS["qpsk"].points
+    decided = points[equalize(polarised(labels, "qpsk", 2, seed=seed), outputs=2, **LINK).decisions]
+    likeness = abs(decided[:11_900].conj().T @ points[labels[:11_900]]) / 11_900
     assert likeness.max(axis=0).min() > 0.99
 
 

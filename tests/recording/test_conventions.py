@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from families import over_seeds, seeds
 from radio import random_labels, shift_register, with_noise
 from unsmear import EqualizerSettings, UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS
@@ -15,9 +16,9 @@ GRAY, RISING = np.array([0, 1, 3, 2]), np.array([-3, -1, 1, 3])
 PAM4 = CONSTELLATIONS["pam4"]
 
 
-def smeared(points, snr_db=26):
+def smeared(points, snr_db=26, seed=0):
     clean = np.convolve(points, [0.2, 1, 0.4])[1 : len(points) + 1]
-    return with_noise(clean / clean.std(), snr_db)
+    return with_noise(clean / clean.std(), snr_db, seed=seed)
 
 
 def precoded(levels, state):
@@ -73,16 +74,20 @@ def test_matlabs_gray_qam_is_the_usual_one_mirrored():
 
 @pytest.mark.parametrize("length", [64, 3000])
 @pytest.mark.parametrize("modulation", ["pam4", "qpsk", "16qam"])
-def test_noise_does_not_pass_for_another_convention(modulation, length):
-    labels = random_labels(3000, modulation)
+@over_seeds(3)
+def test_noise_does_not_pass_for_another_convention(modulation, length, seed):
+    labels = random_labels(3000, modulation, seed=seed)
     assert (
-        find(smeared(CONSTELLATIONS[modulation].points[labels], 10), labels[:length], modulation)[0].convention is None
+        find(smeared(CONSTELLATIONS[modulation].points[labels], 10, seed=seed), labels[:length], modulation)[
+            0
+        ].convention
+        is None
     )
 
 
 def test_pilots_on_a_coded_link_do_not_pass_for_another_convention():
     place, mistaken = np.arange(60_000), 0
-    for seed in range(20):
+    for seed in seeds(20):
         rng, labels = np.random.default_rng(seed), random_labels(len(place), "16qam", seed)
         channel = np.append(1, 0.3 * rng.standard_normal(4).view(complex))
         clean = np.convolve(CONSTELLATIONS["16qam"].points[labels], channel / np.linalg.norm(channel))[: len(place)]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from families import over_seeds
 from radio import random_labels, through_channel, turned, waveform, with_noise
 from unsmear import UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS, NO_LABEL
@@ -14,11 +15,18 @@ LABELS = random_labels(20_000)
 SAMPLES = through_channel(LABELS)
 
 
-def test_a_late_preamble_gives_good_decisions_from_the_first_symbol_and_no_ber():
-    result = equalize(100 - 7 * SAMPLES, LABELS[15_000:16_000])
+def recorded(seed, **link):
+    labels = random_labels(20_000, seed=seed)
+    return through_channel(labels, **link, seed=seed), labels
+
+
+@over_seeds(2)
+def test_a_late_preamble_gives_good_decisions_from_the_first_symbol_and_no_ber(seed):
+    samples, labels = recorded(seed)
+    result = equalize(100 - 7 * samples, labels[15_000:16_000])
     assert result.offset == 15_000
-    assert np.array_equal(result.decisions, LABELS)
-    assert np.array_equal(result.soft > 0, LABELS)
+    assert np.array_equal(result.decisions, labels)
+    assert np.array_equal(result.soft > 0, labels)
     assert (result.metrics.ber, result.metrics.bits, result.metrics.trained_symbols) == (None, 0, 1000)
 
 
@@ -96,18 +104,20 @@ def test_a_far_echo_gets_the_sizes_that_reach_it_and_they_repeat_the_run():
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
-def test_a_large_carrier_offset_is_taken_out_and_reported(mirrored):
-    labels = random_labels(12_000, "qpsk")
-    samples = turned(through_channel(labels, "qpsk"), 0.17)
+@over_seeds(2)
+def test_a_large_carrier_offset_is_taken_out_and_reported(mirrored, seed):
+    labels = random_labels(12_000, "qpsk", seed=seed)
+    samples = turned(through_channel(labels, "qpsk", seed=seed), 0.17)
     result = equalize(samples.conj() if mirrored else samples, labels[6000:7000], modulation="qpsk", structure="linear")
     assert np.array_equal(result.decisions, labels)
     assert result.metrics.carrier_offset == pytest.approx(-0.17 if mirrored else 0.17, abs=5e-4)
 
 
-def test_raw_samples_with_clock_offset_and_doppler():
-    labels = random_labels(12_000, "qpsk")
+@over_seeds(2)
+def test_raw_samples_with_clock_offset_and_doppler(seed):
+    labels = random_labels(12_000, "qpsk", seed=seed)
     smeared = np.convolve(CONSTELLATIONS["qpsk"].points[labels], [1, 0.5j, 0.2])[: len(labels)]
-    samples = with_noise(turned(waveform(smeared, 5.2, ppm=5000), 0.01, sweep=0.001), 20, power=5.2)
+    samples = with_noise(turned(waveform(smeared, 5.2, ppm=5000), 0.01, sweep=0.001), 20, power=5.2, seed=seed)
     rates = {"sample_rate": 52_000, "symbol_rate": 10_000}
     result = equalize(samples, labels[4000:], modulation="qpsk", structure="linear", **rates)
     assert result.offset == 4000
@@ -123,24 +133,31 @@ def test_whole_samples_a_symbol_need_no_rates_even_if_the_clock_slips(ppm):
     assert (result.clock_offset is not None) == bool(ppm)
 
 
-def test_a_blind_start_keeps_the_signals_polarity_and_place():
-    result = equalize(SAMPLES)
-    assert np.array_equal(result.decisions, LABELS)
+@over_seeds(3)
+def test_a_blind_start_keeps_the_signals_polarity_and_place(seed):
+    samples, labels = recorded(seed)
+    result = equalize(samples)
+    assert np.array_equal(result.decisions, labels)
     assert (result.offset, result.metrics.ber, result.metrics.phase_ambiguous) == (None, None, True)
 
 
-def test_a_blind_start_waits_for_a_signal_that_comes_late():
-    result = equalize(np.concatenate([with_noise(np.zeros(150_000), 20), SAMPLES]))
-    assert np.array_equal(result.decisions[150_000 + 8 :], LABELS[8:])
+@over_seeds(2)
+def test_a_blind_start_waits_for_a_signal_that_comes_late(seed):
+    samples, labels = recorded(seed)
+    result = equalize(np.concatenate([with_noise(np.zeros(150_000), 20, seed=seed), samples]))
+    assert np.array_equal(result.decisions[150_000 + 8 :], labels[8:])
 
 
-def test_a_blind_start_can_be_scored():
-    result = equalize(-SAMPLES, LABELS, training_symbols=0)
+@over_seeds(3)
+def test_a_blind_start_can_be_scored(seed):
+    samples, labels = recorded(seed)
+    result = equalize(-samples, labels, training_symbols=0)
     assert (result.metrics.bit_errors, result.metrics.bits, result.metrics.trained_symbols) == (0, 20_000, 0)
 
 
-def test_noise_alone_is_said_not_to_lock():
-    result = equalize(with_noise(np.zeros(5000), 0))
+@over_seeds(3)
+def test_noise_alone_is_said_not_to_lock(seed):
+    result = equalize(with_noise(np.zeros(5000), 0, seed=seed))
     assert len(result.decisions) == 5000
     assert "never locked" in result.notes[0]
 
@@ -181,9 +198,10 @@ def test_bad_input_is_refused_by_its_cause(arguments, settings, cause):
         equalize(*arguments, **settings)
 
 
-def test_a_far_echo_is_fed_back_behind_the_trellis():
+@over_seeds(2)
+def test_a_far_echo_is_fed_back_behind_the_trellis(seed):
     channel = np.zeros(40)
     channel[[0, 1, 39]] = 1, 0.6, -0.5
-    result = equalize(through_channel(LABELS, channel=channel, snr_db=14), LABELS)
+    result = equalize(*recorded(seed, channel=channel, snr_db=14))
     assert (result.settings.trellis_memory, result.settings.feedback_taps >= 39) == (4, True)
     assert result.metrics.bit_errors <= 2

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from families import draws, over_seeds
 from radio import random_labels, turned, waveform, with_noise
 from unsmear import EqualizerSettings, UnsmearError
 from unsmear.constellation import CONSTELLATIONS
@@ -33,9 +34,10 @@ def test_polynomials_agree_with_trigonometry():
 
 
 @pytest.mark.parametrize(("ratio", "ppm"), [(1.5, 0), (2, 5000), (3.8788, -5000), (5, 100), (104.17, -3000)])
-def test_clock_is_recovered_within_half_a_decibel_of_the_matched_filter(ratio, ppm):
-    symbols = CONSTELLATIONS["pam4"].points[random_labels(6000, "pam4")]
-    samples = with_noise(waveform(symbols, ratio, ppm=ppm, drift_ppm=400), 20, power=ratio)
+@over_seeds(2)
+def test_clock_is_recovered_within_half_a_decibel_of_the_matched_filter(ratio, ppm, seed):
+    symbols = CONSTELLATIONS["pam4"].points[random_labels(6000, "pam4", seed=seed)]
+    samples = with_noise(waveform(symbols, ratio, ppm=ppm, drift_ppm=400), 20, power=ratio, seed=seed)
     front = front_end(samples, ratio, modulation="pam4")
     centres = received(front, samples)[::2]
     assert len(centres) - len(symbols) in (0, 1)
@@ -53,22 +55,27 @@ def test_clock_is_recovered_within_half_a_decibel_of_the_matched_filter(ratio, p
         ("16qam", 20, -0.03, 0.005),
     ],
 )
-def test_carrier_is_acquired_and_doppler_followed(modulation, level, offset, sweep):
-    symbols = CONSTELLATIONS[modulation].points[random_labels(20_000, modulation)]
-    samples = with_noise(turned(waveform(symbols, 4.3, ppm=2000), offset / 4.3, sweep / 4.3), level, power=4.3)
+@over_seeds(2)
+def test_carrier_is_acquired_and_doppler_followed(modulation, level, offset, sweep, seed):
+    symbols = CONSTELLATIONS[modulation].points[random_labels(20_000, modulation, seed=seed)]
+    phase = draws(seed).random()
+    samples = with_noise(
+        turned(waveform(symbols, 4.3, ppm=2000), offset / 4.3, sweep / 4.3, phase), level, power=4.3, seed=seed
+    )
     front = front_end(samples, 4.3, modulation=modulation)
     centres = received(front, samples)[::2]
     assert snr_db(centres[200:], symbols[200:]) > level - 0.7
     assert front.carrier_offset == pytest.approx(offset + sweep, abs=0.01)
 
 
-def test_each_burst_on_a_real_carrier_is_right_from_its_first_symbols():
-    bursts = [CONSTELLATIONS["bpsk"].points[random_labels(1500, seed=seed)] for seed in range(3)]
+@over_seeds(4)
+def test_each_burst_on_a_real_carrier_is_right_from_its_first_symbols(seed):
+    bursts = [CONSTELLATIONS["bpsk"].points[random_labels(1500, seed=seed + k)] for k in range(3)]
     pieces = []
     for index, symbols in enumerate(bursts):  # each with its own clock phase, carrier and level
         burst = turned(waveform(symbols, 5, ppm=-3000, start=0.3 * index), 0.254 - index / 400, phase=index / 3)
         pieces += [np.zeros(5003), burst.real * (3 - index)]
-    samples = with_noise(np.concatenate(pieces), 18) + 2048
+    samples = with_noise(np.concatenate(pieces), 18, seed=seed) + 2048
     bits = received(front_end(samples, 5, carrier_frequency=1.25), samples)[::2].real > 0
     for symbols in bursts:
         wanted = symbols[8:-8] > 0
@@ -93,9 +100,10 @@ def test_one_block_may_hold_any_length_with_its_reference_but_not_much_more_refe
     assert np.array_equal(output[100::2] > 0, matched[50:])
 
 
-def test_one_sample_a_symbol_has_only_its_carrier_recovered():
-    symbols = CONSTELLATIONS["qpsk"].points[random_labels(4000, "qpsk")]
-    samples = with_noise(turned(symbols, 0.07), 15)
+@over_seeds(5)
+def test_one_sample_a_symbol_has_only_its_carrier_recovered(seed):
+    symbols = CONSTELLATIONS["qpsk"].points[random_labels(4000, "qpsk", seed=seed)]
+    samples = with_noise(turned(symbols, 0.07, phase=draws(seed).random()), 15, seed=seed)
     centres = received(front_end(samples, 1, modulation="qpsk"), samples)
     assert snr_db(centres[200:], symbols[200:]) > 14.5
 
@@ -122,8 +130,9 @@ def test_a_second_burst_follows_a_flush():
     assert not len(front.flush())
 
 
-def test_invalid_samples_and_spikes_pass_without_lasting_harm():
-    symbols = CONSTELLATIONS["bpsk"].points[random_labels(6000)]
+@over_seeds(3)
+def test_invalid_samples_and_spikes_pass_without_lasting_harm(seed):
+    symbols = CONSTELLATIONS["bpsk"].points[random_labels(6000, seed=seed)]
     samples = turned(waveform(symbols, 4), 0.002)
     samples[4000:4004] = np.nan, np.inf, 1e30, 1e12
     front = front_end(samples, 4)

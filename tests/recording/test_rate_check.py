@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from families import draws, over_seeds
 from radio import random_labels, through_channel, turned, waveform, with_noise
 from unsmear import CONSTELLATIONS, EqualizerSettings, UnsmearError, equalize
 from unsmear.recording.rate_check import other_rate
@@ -14,28 +15,34 @@ def numbers(text):
     return [float(number) for number in re.findall(r"\d+(?:\.\d+)?(?:e\+\d+)?", text)]
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_the_rate_is_named_unless_it_was_given(seed):
-    random = np.random.default_rng(seed)
-    modulation, ratio = ["bpsk", "pam4", "qpsk", "16qam"][seed % 4], random.uniform(2.2, 12)
+@pytest.mark.parametrize("modulation", ["bpsk", "pam4", "qpsk", "16qam"])
+@over_seeds(3)
+def test_the_rate_is_named_unless_it_was_given(modulation, seed):
+    random = draws(seed)
+    ratio = random.uniform(2.2, 12)
     symbols = np.convolve(CONSTELLATIONS[modulation].modulate(random_labels(6000, modulation, seed)), [1, 0.3])
-    samples = with_noise(waveform(symbols, ratio, rolloff=random.uniform(0.25, 1)), 15)
+    samples = with_noise(waveform(symbols, ratio, rolloff=random.uniform(0.25, 1)), 15, seed=seed)
     for wrong in (None, 1.05e6, 0.5e6):
         said = other_rate(samples, EqualizerSettings(sample_rate=1e6 * ratio, symbol_rate=wrong))
         assert numbers(said) == [pytest.approx(1e6, rel=1e-3)]
     assert other_rate(samples, EqualizerSettings(sample_rate=1e6 * ratio, symbol_rate=1.002e6)) is None
 
 
-def test_a_carrier_is_named_too():
-    baseband = waveform(CONSTELLATIONS["bpsk"].modulate(random_labels(6000)), 10)
-    samples = with_noise(turned(baseband, 0.2).real, 15)
+@over_seeds(3)
+def test_a_carrier_is_named_too(seed):
+    baseband = waveform(CONSTELLATIONS["bpsk"].modulate(random_labels(6000, seed=seed)), 10)
+    samples = with_noise(turned(baseband, 0.2).real, 15, seed=seed)
     assert numbers(other_rate(samples, EqualizerSettings(sample_rate=48e3))) == pytest.approx([4800, 9600], rel=0.03)
     assert other_rate(samples, EqualizerSettings(sample_rate=48e3, symbol_rate=4800, carrier_frequency=9600)) is None
 
 
 @pytest.mark.parametrize("period", [127, 20_000])
-def test_one_sample_a_symbol_raises_no_doubt(period):
-    assert other_rate(through_channel(np.resize(random_labels(period), 20_000)), EqualizerSettings()) is None
+@over_seeds(4)
+def test_one_sample_a_symbol_raises_no_doubt(period, seed):
+    assert (
+        other_rate(through_channel(np.resize(random_labels(period, seed=seed), 20_000), seed=seed), EqualizerSettings())
+        is None
+    )
 
 
 def test_a_run_without_its_rate_is_told_it():

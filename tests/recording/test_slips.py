@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from families import over_seeds, seeds
 from radio import random_labels, through_channel, waveform, with_noise, wrong_bits
 from unsmear import UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS
@@ -14,8 +15,11 @@ SAMPLES = through_channel(LABELS, snr_db=25)
 
 
 @pytest.mark.parametrize(("at", "lost"), [(12_000, 1), (12_000, 3000), (300, 1), (19_300, 7)])
-def test_scoring_goes_on_after_lost_symbols(at, lost):
-    result = equalize(np.delete(SAMPLES, range(at, at + lost)), LABELS, structure="linear")
+@over_seeds(2)
+def test_scoring_goes_on_after_lost_symbols(at, lost, seed):
+    labels = random_labels(20_000, seed=seed)
+    samples = through_channel(labels, snr_db=25, seed=seed)
+    result = equalize(np.delete(samples, range(at, at + lost)), labels, structure="linear")
     assert result.slips == (pytest.approx(at, abs=16),)
     assert result.offset == 0
     assert result.after.bits == pytest.approx(18_000 - lost, abs=8)
@@ -44,9 +48,10 @@ def test_a_turn_with_no_shift_counts_and_a_note_gives_the_ber_without_it(modulat
     assert float(re.search(r"Without such turns the BER would be (\S+)", result.notes[0])[1]) < 1e-3
 
 
-def test_a_turn_that_comes_with_lost_symbols_is_taken_out_of_the_output():
-    labels = random_labels(20_000, "qpsk")
-    samples = through_channel(labels, "qpsk", [1, 0.2])
+@over_seeds(2)
+def test_a_turn_that_comes_with_lost_symbols_is_taken_out_of_the_output(seed):
+    labels = random_labels(20_000, "qpsk", seed=seed)
+    samples = through_channel(labels, "qpsk", [1, 0.2], seed=seed)
     result = equalize(np.append(samples[:12_000], 1j * samples[12_050:]), labels, modulation="qpsk", structure="linear")
     assert result.slips == (pytest.approx(12_000, abs=16),)
     assert max(result.after.bit_errors, wrong_bits(result.decisions, np.delete(labels, range(12_000, 12_050)))) <= 8
@@ -56,9 +61,9 @@ def test_a_turn_that_comes_with_lost_symbols_is_taken_out_of_the_output():
 @pytest.mark.parametrize("start", [{"training_symbols": 0}, {"training_symbols": 0, "initial_taps": [1]}])
 @pytest.mark.parametrize("modulation", ["qpsk", "16qam"])
 def test_a_start_with_no_known_symbols_comes_out_as_the_reference_lies(modulation, start):
-    for turns in range(4):
-        labels = random_labels(20_000, modulation, seed=turns)
-        samples = through_channel(labels, modulation, [1, 0.1], 22) * 1j**turns
+    for turns, seed in enumerate(seeds(4)):
+        labels = random_labels(20_000, modulation, seed=seed)
+        samples = through_channel(labels, modulation, [1, 0.1], 22, seed=seed) * 1j**turns
         result = equalize(samples, labels, modulation=modulation, structure="linear", **start)
         assert result.after.bit_errors == wrong_bits(result.decisions, labels) < 50
 
@@ -70,9 +75,10 @@ def test_a_slip_changes_no_decision():
 
 
 @pytest.mark.parametrize("per_symbol", [2, 4])
-def test_a_part_of_a_symbol_is_put_back(per_symbol):
-    labels = random_labels(20_000, "pam4")
-    samples = with_noise(waveform(CONSTELLATIONS["pam4"].points[labels], per_symbol, start=0), 24)
+@over_seeds(2)
+def test_a_part_of_a_symbol_is_put_back(per_symbol, seed):
+    labels = random_labels(20_000, "pam4", seed=seed)
+    samples = with_noise(waveform(CONSTELLATIONS["pam4"].points[labels], per_symbol, start=0), 24, seed=seed)
     settings = {"modulation": "pam4", "samples_per_symbol": per_symbol, "structure": "linear"}
     result = equalize(np.delete(samples, 13_000 * per_symbol), labels, **settings)
     assert result.slips == (pytest.approx(13_000, abs=32),)
