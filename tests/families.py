@@ -10,6 +10,7 @@ import pytest
 from unsmear import UnsmearError
 
 SHIFT = int(os.environ.get("UNSMEAR_TEST_SEED") or 0)
+SCALE = int(os.environ.get("UNSMEAR_TEST_SCALE") or 1)
 
 
 def seeds(count):
@@ -27,6 +28,7 @@ def over_seeds(count, *, may_fail=0):
 
     A seed fails by an assertion or by the product's refusal of its signal. No rate excuses any other exception.
     """
+    count, may_fail = SCALE * count, SCALE * may_fail
 
     def decorate(case):
         @functools.wraps(case)

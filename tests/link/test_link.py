@@ -90,7 +90,8 @@ def test_noise_is_white_and_independent_of_the_symbols(seed):
     assert stats.kstest(np.r_[noise.real, noise.imag], "norm").pvalue > 1e-3
     series = [noise.real, noise.imag, noise.real**2, noise.imag**2, symbols]
     correlation = np.corrcoef([np.roll(values, lag) for values in series for lag in range(10)])
-    assert abs(correlation - np.eye(50)).max() < 4.5 / np.sqrt(len(labels))
+    deviations = 1 + (np.sqrt(5) - 1) * np.pad(np.eye(40, k=20) + np.eye(40, k=-20), (0, 10))  # of x with its square
+    assert (abs(correlation - np.eye(50)) / deviations).max() < 4.5 / np.sqrt(len(labels))
 
 
 @pytest.mark.parametrize(

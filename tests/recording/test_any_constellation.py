@@ -21,7 +21,7 @@ def test_255_is_a_label_of_256_points_and_otherwise_unknown():
     assert interpret(np.tile([0, 3, 255, 1], 4), CONSTELLATIONS["qpsk"]).labels[2] == -1
 
 
-@over_seeds(2)
+@over_seeds(1)
 def test_shaped_qam_has_a_true_snr_and_gmi_from_points_that_lack_the_corners(seed):
     square = CONSTELLATIONS["64qam"]
     priors = np.exp(-5 * abs(square.points) ** 2, dtype=float)

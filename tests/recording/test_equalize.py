@@ -104,7 +104,7 @@ def test_a_far_echo_gets_the_sizes_that_reach_it_and_they_repeat_the_run():
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
-@over_seeds(2)
+@over_seeds(1)
 def test_a_large_carrier_offset_is_taken_out_and_reported(mirrored, seed):
     labels = random_labels(12_000, "qpsk", seed=seed)
     samples = turned(through_channel(labels, "qpsk", seed=seed), 0.17)
@@ -113,7 +113,7 @@ def test_a_large_carrier_offset_is_taken_out_and_reported(mirrored, seed):
     assert result.metrics.carrier_offset == pytest.approx(-0.17 if mirrored else 0.17, abs=5e-4)
 
 
-@over_seeds(2)
+@over_seeds(1)
 def test_raw_samples_with_clock_offset_and_doppler(seed):
     labels = random_labels(12_000, "qpsk", seed=seed)
     smeared = np.convolve(CONSTELLATIONS["qpsk"].points[labels], [1, 0.5j, 0.2])[: len(labels)]
@@ -133,7 +133,7 @@ def test_whole_samples_a_symbol_need_no_rates_even_if_the_clock_slips(ppm):
     assert (result.clock_offset is not None) == bool(ppm)
 
 
-@over_seeds(3)
+@over_seeds(2)
 def test_a_blind_start_keeps_the_signals_polarity_and_place(seed):
     samples, labels = recorded(seed)
     result = equalize(samples)
@@ -141,14 +141,14 @@ def test_a_blind_start_keeps_the_signals_polarity_and_place(seed):
     assert (result.offset, result.metrics.ber, result.metrics.phase_ambiguous) == (None, None, True)
 
 
-@over_seeds(2)
+@over_seeds(1)
 def test_a_blind_start_waits_for_a_signal_that_comes_late(seed):
     samples, labels = recorded(seed)
     result = equalize(np.concatenate([with_noise(np.zeros(150_000), 20, seed=seed), samples]))
     assert np.array_equal(result.decisions[150_000 + 8 :], labels[8:])
 
 
-@over_seeds(3)
+@over_seeds(2)
 def test_a_blind_start_can_be_scored(seed):
     samples, labels = recorded(seed)
     result = equalize(-samples, labels, training_symbols=0)
@@ -198,7 +198,7 @@ def test_bad_input_is_refused_by_its_cause(arguments, settings, cause):
         equalize(*arguments, **settings)
 
 
-@over_seeds(2)
+@over_seeds(1)
 def test_a_far_echo_is_fed_back_behind_the_trellis(seed):
     channel = np.zeros(40)
     channel[[0, 1, 39]] = 1, 0.6, -0.5

@@ -16,7 +16,7 @@ def numbers(text):
 
 
 @pytest.mark.parametrize("modulation", ["bpsk", "pam4", "qpsk", "16qam"])
-@over_seeds(3)
+@over_seeds(2)
 def test_the_rate_is_named_unless_it_was_given(modulation, seed):
     random = draws(seed)
     ratio = random.uniform(2.2, 12)

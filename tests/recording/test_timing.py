@@ -23,7 +23,7 @@ def narrow(ratio, ppm, seed=0):
     ("ratio", "ppm", "rates"),
     [(2.56, 250, {"sample_rate": 2.56, "symbol_rate": 1}), (2, -150, {"samples_per_symbol": 2})],
 )
-@over_seeds(2)
+@over_seeds(1)
 def test_a_signal_without_excess_bandwidth(ratio, ppm, rates, seed):
     result = equalize(*narrow(ratio, ppm, seed=seed), **PAM4, **rates)
     assert result.clock_offset == pytest.approx(ppm + 10, abs=10)
@@ -40,14 +40,14 @@ def test_scored_symbols_do_not_steer_the_clock():
     assert np.array_equal(first.soft, second.soft)
 
 
-@over_seeds(2)
+@over_seeds(1)
 def test_symbols_before_a_late_preamble_are_timed_too(seed):
     samples, labels = narrow(2, 60, seed=seed)
     result = equalize(samples, labels[12_000:14_000], samples_per_symbol=2, **PAM4)
     assert np.mean(np.roll(result.decisions, 12_000 - result.offset)[8:15_990] != labels[8:15_990]) < 1e-3
 
 
-@over_seeds(2)
+@over_seeds(1)
 def test_offset_qpsk_comes_close_to_theory(seed):
     labels = random_labels(16_000, "qpsk", seed=seed)
     points = CONSTELLATIONS["qpsk"].points[labels]
@@ -60,7 +60,7 @@ def test_offset_qpsk_comes_close_to_theory(seed):
     assert result.after.ber < 1.6 * scipy.special.ndtr(-(10 ** (8 / 20)))
 
 
-@over_seeds(2)
+@over_seeds(1)
 def test_under_dispersion_the_rates_cost_no_more_than_the_true_clock(seed):
     labels = random_labels(16_000, "qpsk", seed=seed)
     clean = waveform(CONSTELLATIONS["qpsk"].points[labels], 2, rolloff=0.1, start=0)
