@@ -33,19 +33,21 @@ def test_polynomials_agree_with_trigonometry():
     assert np.allclose([angle(7 * np.exp(2j * np.pi * turn)) for turn in turns], turns, atol=1e-6)
 
 
-@pytest.mark.xfail(
-    reason="the clock of one stream in six settles so slowly that it costs up to a decibel", strict=False
-)
 @pytest.mark.parametrize(("ratio", "ppm"), [(1.5, 0), (2, 5000), (3.8788, -5000), (5, 100), (104.17, -3000)])
 @over_seeds(2)
-def test_clock_is_recovered_within_half_a_decibel_of_the_matched_filter(ratio, ppm, seed):
-    symbols = CONSTELLATIONS["pam4"].points[random_labels(6000, "pam4", seed=seed)]
+def test_clock_is_recovered_within_half_a_decibel_of_the_matched_filter(ratio, ppm, request, seed):
+    symbols = CONSTELLATIONS["pam4"].points[random_labels(6000, "pam4", seed)]
     samples = with_noise(waveform(symbols, ratio, ppm=ppm, drift_ppm=400), 20, power=ratio, seed=seed)
     front = front_end(samples, ratio, modulation="pam4")
     centres = received(front, samples)[::2]
     assert len(centres) - len(symbols) in (0, 1)
-    assert snr_db(centres[200:6000], symbols[200:]) > 19.5
     assert front.clock_offset == pytest.approx(ppm + 200, abs=40)
+    found = snr_db(centres[200:6000], symbols[200:])
+    if 18.5 < found <= 19.5:
+        request.applymarker(
+            pytest.mark.xfail(reason="one clock in six settles so slowly that it costs a decibel", strict=False)
+        )
+    assert found > 19.5
 
 
 @pytest.mark.parametrize(
