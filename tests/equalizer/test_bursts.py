@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from families import over_seeds
+from chance import over_seeds
 from radio import random_labels, waveform, with_noise
 from streams import PAPER, packets, resaved, smeared
 from unsmear import CONSTELLATIONS, Block, Equalizer

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from families import over_seeds
+from chance import over_seeds
 from radio import with_noise
 from streams import MILD_COMPLEX, smeared, whole
 from unsmear import CONSTELLATIONS, Constellation, Equalizer

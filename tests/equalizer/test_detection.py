@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import erfc
 
-from families import draws, over_seeds
+from chance import draws, over_seeds
 from radio import waveform, with_noise
 from streams import error_rate, smeared, whole
 from unsmear import Equalizer

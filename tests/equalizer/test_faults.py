@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from families import draws, over_seeds
+from chance import draws, over_seeds
 from radio import with_noise
 from streams import error_rate, smeared, whole
 from unsmear import Equalizer, equalize

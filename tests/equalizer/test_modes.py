@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from families import over_seeds
+from chance import over_seeds
 from radio import waveform, with_noise
 from streams import MILD, smeared, whole
 from unsmear import Equalizer, UnsmearError

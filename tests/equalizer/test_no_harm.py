@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from families import draws, over_seeds, seeds
+from chance import draws, over_seeds, seeds
 from radio import waveform, with_noise
 from streams import PAPER, smeared, whole
 from unsmear import CONSTELLATIONS, Equalizer

@@ -5,7 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import erfc
 
-from families import draws, over_seeds, seeds
+from chance import draws, over_seeds, seeds
 from radio import random_labels, waveform, with_noise
 from streams import resaved, smeared, whole
 from unsmear import CONSTELLATIONS, Block, Equalizer, Link

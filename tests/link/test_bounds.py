@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, norm
 
-from families import over_seeds
+from chance import over_seeds
 from unsmear import Link, LinkSettings
 from unsmear.analysis.bounds import Trellis, optimum_ber, yardstick_errors, yardsticks_for
 from unsmear.analysis.intervals import ber_interval

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from families import over_seeds
+from chance import over_seeds
 from unsmear import Link, LinkSettings, UnsmearError
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.link.settings import CHANNELS

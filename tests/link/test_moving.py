@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from families import over_seeds
+from chance import over_seeds
 from unsmear import Link
 from unsmear.constellation import CONSTELLATIONS
 

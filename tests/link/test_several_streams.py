@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from families import over_seeds
+from chance import over_seeds
 from unsmear import EqualizerSettings, Link, LinkSettings, simulate, sweep
 from unsmear.analysis.bounds import optimum_ber
 from unsmear.analysis.plots import simulation_figure

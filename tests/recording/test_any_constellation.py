@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from families import draws, over_seeds
+from chance import draws, over_seeds
 from radio import random_labels, with_noise
 from unsmear import CONSTELLATIONS, UnsmearError, equalize
 from unsmear.recording.references import interpret

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from families import over_seeds
+from chance import over_seeds
 from radio import random_labels, through_channel, turned, waveform, with_noise
 from streams import packets
 from unsmear import Link, UnsmearError, equalize

@@ -11,7 +11,7 @@ import scipy.io.wavfile
 from scipy.stats import norm
 from typer.testing import CliRunner
 
-from families import over_seeds
+from chance import over_seeds
 from programs import ROOT
 from radio import dispersed, polarised, random_labels, waveform, with_noise, wrong_bits
 from unsmear import Block, Equalizer, EqualizerSettings, UnsmearError, equalize, read

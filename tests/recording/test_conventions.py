@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from families import over_seeds, seeds
+from chance import over_seeds, seeds
 from radio import random_labels, shift_register, with_noise
 from unsmear import EqualizerSettings, UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from families import over_seeds
+from chance import over_seeds
 from radio import random_labels, through_channel, turned, waveform, with_noise
 from unsmear import UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS, NO_LABEL

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from families import draws, over_seeds
+from chance import draws, over_seeds
 from radio import random_labels, turned, waveform, with_noise
 from unsmear import EqualizerSettings, UnsmearError
 from unsmear.constellation import CONSTELLATIONS

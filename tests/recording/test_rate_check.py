@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from families import draws, over_seeds
+from chance import draws, over_seeds
 from radio import random_labels, through_channel, turned, waveform, with_noise
 from unsmear import CONSTELLATIONS, EqualizerSettings, UnsmearError, equalize
 from unsmear.recording.rate_check import other_rate

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from families import over_seeds, seeds
+from chance import over_seeds, seeds
 from radio import random_labels, through_channel, waveform, with_noise, wrong_bits
 from unsmear import UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS

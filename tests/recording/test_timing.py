@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from families import draws, over_seeds
+from chance import draws, over_seeds
 from radio import random_labels, waveform, with_noise
 from unsmear import equalize
 from unsmear.constellation import CONSTELLATIONS

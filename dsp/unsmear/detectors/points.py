@@ -6,9 +6,22 @@ import numpy as np
 
 from unsmear.detectors.posteriors import GAUSSIAN, likelihood
 from unsmear.jit.compiling import f32
-from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, fma, lane_numbers, load, lowest, padded, spread, total, where_less
-from unsmear.jit.rails import power, scaled, totals
+from unsmear.jit.lanes import (
+    LANES,
+    Lanes,
+    at_least,
+    at_most,
+    fma,
+    lane_numbers,
+    load,
+    lowest,
+    padded,
+    spread,
+    total,
+    where_less,
+)
 from unsmear.jit.parts import Floats
+from unsmear.jit.rails import power, scaled, totals
 from unsmear.jit.sharing import Shared
 from unsmear.structures.geometry import Geometry
 

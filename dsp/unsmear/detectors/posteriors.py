@@ -17,13 +17,17 @@ from unsmear.structures.geometry import Geometry, floats
 UNLIKELY = f32(1e-10)
 """The least probability. Three of them multiply within float32's range, and it keeps every LLR within ±23."""
 
+DOUBTFUL = 0.2
+"""The NMSE at which a slicer gets one decision in forty wrong. Below it, soft and hard learning are much the same."""
+
 GAUSSIAN = f32(-0.5 / math.log(2))
 """Turns a squared distance on a rail, over its variance, into an exponent for `likelihood`."""
 
 _LEAST_EXPONENT, _MOST_EXPONENT = math.log2(UNLIKELY), 12
 _VARIANCE_MEMORY = 32  # strides: the variance is then within 5%
 _AUDIT_MEMORY = 512  # audited strides that the expected errors average
-_LEAST_RATIO, _MOST_RATIO = 0.5, 1e3  # hard decisions hide all the noise of a dense constellation
+_LEAST_RATIO, _MOST_RATIO = 0.5, 1.5  # while decisions are not in doubt; after that they can hide any noise
+_LOUDEST = 8  # noise: no error counts for more
 _SMALLEST_PRODUCT = 1e-100
 _STRAY_PILOT = f32(4)  # nats: one pilot in fifty may be hit by something that the model does not know
 
@@ -48,6 +52,8 @@ class Posteriors(Shared):
     priors: Final[Floats]
     """At each index, over the largest."""
     largest_prior: Final[float]
+    clear_variance: Final[float]
+    """The variance up to which decisions are not in doubt."""
     wanted: Final[bool]
     odds: Floats
     """For each bit of the stride, the weight of a 0; then, a stride on, that of a 1."""
@@ -102,6 +108,7 @@ class Posteriors(Shared):
             points=np.concatenate([points.real, points.imag]),
             priors=np.resize(priors / priors.max(), width).astype(np.float32),
             largest_prior=priors.max(),
+            clear_variance=DOUBTFUL * shape.rails * shape.half_gap**2,
             errors=floats(STRIDE * shape.rails),
             beliefs=floats(STRIDE * shape.rails),
             width=width,
@@ -196,7 +203,8 @@ class Posteriors(Shared):
             if self.audited_bits > _AUDIT_MEMORY * STRIDE * self.bits:
                 self.expected_errors *= 1 - 1 / _AUDIT_MEMORY
                 self.audited_bits *= 1 - 1 / _AUDIT_MEMORY
-        self.noise = self.variance * at_most(at_least(self.ratio, _LEAST_RATIO), _MOST_RATIO)
+        ratio = at_most(self.ratio, _MOST_RATIO) if self.variance < self.clear_variance else self.ratio
+        self.noise = at_most(self.variance * at_least(ratio, _LEAST_RATIO), _LOUDEST)
         self.doubt = self.agreement = f32(0)
 
     def forget(self, noise: float | None = None) -> None:

@@ -7,6 +7,7 @@ import math
 from typing import Final, Self
 
 from unsmear.constellation import PILOT, Labels, Reference
+from unsmear.detectors.posteriors import DOUBTFUL
 from unsmear.estimation.evidence import SURE, Odds, surprise
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, at_least, at_most, fma, highest, load, spread, store, total, where_less
@@ -17,8 +18,6 @@ from unsmear.structures.taps import Taps
 
 MOSTLY_KNOWN = REVIEW // 2
 """Known symbols in a review, from which they outweigh its decisions."""
-DOUBTFUL = 0.2
-"""The NMSE at which a slicer gets one decision in forty wrong. Below it, soft and hard learning are much the same."""
 
 _ERRORS, _WEIGHTS, _OUTLIERS, _ENERGIES = range(0, 4 * LANES, LANES)
 _LARGEST_ERROR = 4  # a whole gap, squared: a glitch counts for no more than a wrong decision

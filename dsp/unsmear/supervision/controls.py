@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from unsmear.detectors.posteriors import DOUBTFUL
 from unsmear.engine.carrier import FREQUENCY, PHASE, PULL_IN_GAIN, TIME
 from unsmear.engine.loop import Engine
-from unsmear.engine.monitor import DOUBTFUL
 from unsmear.estimation.channel import ChannelFit, Dfe
 from unsmear.estimation.cholesky import Complexes
 from unsmear.estimation.sparsity import sparse_taps
