@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from unsmear.link.link import Link
     from unsmear.link.settings import LinkSettings
     from unsmear.recording.pipeline import equalize
-    from unsmear.results import Block, Event, Metrics
+    from unsmear.results import Block, Channel, Event, Metrics
     from unsmear.settings import EqualizerSettings
 
 __all__ = [
     "CONSTELLATIONS",
     "Block",
+    "Channel",
     "Constellation",
     "Equalizer",
     "EqualizerSettings",
@@ -37,6 +38,7 @@ __all__ = [
 _HOMES = {
     "CONSTELLATIONS": "constellation",
     "Block": "results",
+    "Channel": "results",
     "Constellation": "constellation",
     "Equalizer": "equalizer",
     "EqualizerSettings": "settings",

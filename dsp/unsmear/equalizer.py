@@ -13,7 +13,7 @@ from unsmear.engine.core import NO_LABELS
 from unsmear.errors import UnsmearError
 from unsmear.inputs import as_labels, as_samples, with_pilots
 from unsmear.keywords import EqualizerKeywords, shows_settings
-from unsmear.results import Block, Metrics, ModeSetting
+from unsmear.results import Block, Channel, Metrics, ModeSetting
 from unsmear.settings import EqualizerSettings
 from unsmear.state import saving
 from unsmear.vetting import Vetting
@@ -196,6 +196,18 @@ class Equalizer:
             raise UnsmearError("the paper's preset has no blind mode")
         with self._alone():
             self._chain.set_mode(mode)
+
+    @property
+    def channel(self) -> Channel:
+        """The channel, as the latest 2,000 symbols show it, or as it is being tracked. It has no taps before the 128th.
+
+        >>> from unsmear import Link
+        >>> equalizer = Equalizer()
+        >>> _ = equalizer.process(*Link(channel=[0.8, 0, -0.6]).generate(3000))
+        >>> equalizer.channel.delays.tolist(), equalizer.channel.taps.round(1).tolist()
+        ([0, 2], [0.8, -0.6])
+        """
+        return self._chain.core.channel()
 
     @property
     def taps(self) -> Filter:

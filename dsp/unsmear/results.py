@@ -1,4 +1,4 @@
-"""What an equalizer gives back: blocks of decisions, events and metrics."""
+"""What an equalizer gives back: blocks of decisions, events, metrics and the channel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.constellation import Labels, Signal
+from unsmear.constellation import Filter, Labels, Signal
 
 Mode = Literal["training", "decision_directed", "frozen", "blind"]
 """A mode in force."""
@@ -65,6 +65,18 @@ class Block:
 
 
 @dataclass(slots=True)
+class Channel:
+    """The channel as it has been learnt, in the samples' own units."""
+
+    delays: NDArray[np.intp]
+    """Of the taps that stand out from the noise, in samples. Delay 0 is a symbol's own first sample."""
+    taps: Filter
+    """What a point gives at each delay, with the carrier's present phase: (delays,), or (delays, inputs, outputs)."""
+    noise_variance: float | NDArray[np.float64]
+    """Of all that the taps leave unexplained, on both rails together. With several inputs, one for each."""
+
+
+@dataclass(slots=True)
 class Metrics:
     """How the equalizer is doing. No figure is ever NaN or infinite."""
 
@@ -73,7 +85,7 @@ class Metrics:
     mode: Mode
     """The mode in force: `training`, `decision_directed`, `frozen` or `blind`."""
     locked: bool
-    """Whether the decisions explain the samples."""
+    """Whether the model explains the samples better than noise would, and no pilots or rival say otherwise."""
     step_size: float
     """The rule's current step (α)."""
     invalid_samples: int
@@ -103,7 +115,7 @@ class Metrics:
     carrier_offset: float
     """The frequency that the carrier loop takes out, in cycles a symbol."""
     phase_ambiguous: bool
-    """True after a blind start, a dropout or a relock: decisions may be inverted, rotated or shifted."""
+    """Nothing known rules out that the decisions are inverted, rotated or shifted. Pilots clear it."""
     gmi: float | None = None
     """Generalised mutual information of the LLRs over the scored symbols, in bits a symbol; null without LLRs."""
     outputs: "tuple[Metrics, ...] | None" = None

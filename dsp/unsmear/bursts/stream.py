@@ -65,8 +65,11 @@ class Bursts:
             passed, found = self._finder.search(frame.reshape(self._finder.frame, -1))
             self._cleared = min(self._cleared + passed, len(self.samples) // spacing)
             if found and len(self.samples) >= (self._cleared + len(self._points)) * spacing:
-                blocks += [self._release(), self._core.begin_burst(self.samples, self._points)]
-                self._since_start = 0
+                blocks.append(self._release())
+                if found := not self._core.explains_better(self.samples, self._points):
+                    blocks.append(self._core.begin_burst(self.samples, self._points))
+                    self._since_start = 0
+                self._cleared += not found
             self._cleared += len(self._points) * found
         return [*blocks, self._release()]
 

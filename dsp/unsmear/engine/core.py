@@ -1,5 +1,6 @@
 """Drives the kernel for samples at a whole number a symbol."""
 
+import math
 from typing import Any, cast
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from unsmear.constellation import Reference, Signal
 from unsmear.engine.assembly import build_engine
 from unsmear.engine.carrier import PHASE
+from unsmear.engine.learnt import learnt_channel
 from unsmear.engine.loop import NOTES, Engine, run
 from unsmear.engine.schedule import MODES
 from unsmear.engine.summary import to_metrics
@@ -15,13 +17,13 @@ from unsmear.inputs import check_length
 from unsmear.jit.memory import Memory, is_a
 from unsmear.jit.rails import STRIDE
 from unsmear.jit.sharing import link
-from unsmear.results import Block, Event, Metrics, Mode
+from unsmear.results import Block, Channel, Event, Metrics, Mode
 from unsmear.settings import EqualizerSettings
 from unsmear.state.engine import Backlog, check_exact, install, to_model
 from unsmear.state.fields import mismatch
 from unsmear.state.saving import Saved
 from unsmear.structures.defaults import Resolved
-from unsmear.structures.geometry import Geometry
+from unsmear.structures.geometry import REVIEW, Geometry
 from unsmear.structures.linear import Linear
 from unsmear.supervision.supervisor import Supervisor
 
@@ -89,11 +91,28 @@ class Core:
             padding[: len(following)] = following[: len(padding)].reshape(-1, shape.inputs)
         return self._run(True, padding, NO_LABELS, owed)
 
+    def _raw(self, samples: NDArray[Any], symbols: int) -> NDArray[np.float64]:
+        return self.shape.as_floats(samples[: symbols * self.shape.spacing]).astype(float)
+
+    def explains_better(self, samples: NDArray[Any], preamble: Signal) -> bool:
+        """Whether the model in force makes these next samples likelier than a burst with this preamble would."""
+        shape, memory, count = self.shape, self.memories[0], min(len(preamble), REVIEW)
+        if not self.engine.status.locked:
+            return False
+        before, waiting = memory.snapshot(), -(-self.engine.intake.filled // shape.spacing) + shape.reach - self.engine.position
+        self.engine.monitor.symbols, self.engine.schedule.awaits_end = -2 * REVIEW - waiting, False  # no review ends
+        block = self.process(samples[: (count + shape.reach) * shape.spacing], NO_LABELS)
+        memory.revert(before)
+        errors = (block.soft - shape.points[block.decisions])[waiting:]
+        mse = np.vdot(errors, errors).real / max(len(errors), 1) or 1
+        evidence = -shape.rails / 2 * math.log(mse) - self.engine.monitor.entropy
+        with np.errstate(all="ignore"):
+            return evidence > 0 and evidence > self.supervisors[0].preambles.evidence(self._raw(samples, count), preamble)
+
     def begin_burst(self, samples: NDArray[Any], preamble: Signal) -> Block:
         """Flush, and get ready for these samples, which start with the preamble and are yet to be processed."""
         block, status = self.flush(samples), self.engine.status
-        raw = self.shape.as_floats(samples[: len(preamble) * self.shape.spacing]).astype(float)
-        self.supervisors[0].begin_burst(raw, preamble)
+        self.supervisors[0].begin_burst(self._raw(samples, len(preamble)), preamble)
         mode = cast(Any, MODES[self.engine.schedule.entered])
         block.events += (Event(self.engine.meter.symbols, "burst", mode, status.locked), *self._announce())
         return block
@@ -164,6 +183,9 @@ class Core:
     def metrics(self) -> Metrics:
         engine = self.engine
         return to_metrics(engine, engine.meter, engine.detector.soft.posteriors, self.shape.constellation)
+
+    def channel(self) -> Channel:
+        return learnt_channel(self.shape, self.engines, [supervisor.leveller for supervisor in self.supervisors])
 
     def save(self, settings: EqualizerSettings) -> Saved:
         first, *further = (to_model(self.shape, engine, self.backlog, at) for at, engine in enumerate(self.engines))

@@ -23,6 +23,7 @@ _ERRORS, _WEIGHTS, _OUTLIERS, _ENERGIES = range(0, 4 * LANES, LANES)
 _LARGEST_ERROR = 4  # a whole gap, squared: a glitch counts for no more than a wrong decision
 _OUTLIER = f32(3)  # nats for each error beyond that, so that known symbols which are nowhere near do not pass for a fit
 _ERASED_WEIGHT = f32(1 / 64)  # so that symbols near an erased sample count only where there are no others
+_HOPELESS = 3 * SURE  # no review counts for less, or a model would be judged by how it fails
 _SMOOTHING = f32(1 / 4)
 _LEAST = 1e-12  # NMSE or power, for a signal with no noise and for silence
 _LONGEST_PERIOD = 64  # symbols: a longer pattern excites the taps well enough
@@ -134,9 +135,16 @@ class Monitor(Part):
             store(self.sums, at, spread(0))
         self.symbols = self.known = 0
         self.reviews += 1
-        calm: bool = self.floor < self.smooth < self.ceiling and self.latest < self.jump
-        self.due = not calm or self.reviews >= self.next_call or bit_errors > self.most_errors
-        return calm
+        self.due = not self.is_calm() or self.reviews >= self.next_call or bit_errors > self.most_errors
+        return self.is_calm()
+
+    def is_calm(self) -> bool:
+        return self.floor < self.smooth < self.ceiling and self.latest < self.jump
+
+    def catch_up(self) -> None:
+        """In Python. No chance takes a review below half the mean, so there is then no need to wait for that."""
+        if self.latest < self.smooth / 2:
+            self.smooth = self.latest
 
     def _is_pattern(self) -> bool:
         return self.repeating and self.pilots < MOSTLY_KNOWN
@@ -158,9 +166,11 @@ class Monitor(Part):
         The best path and the posteriors each give a lower bound. And noise may be as faint as it likes, since a missing
         signal could otherwise pass for a pattern that lies in a null of the channel.
         """
-        evidence = at_least(soft_evidence, self.evidence) if is_soft and not self._is_pattern() else self.evidence
+        evidence = self.evidence
+        if not self._is_pattern():  # where the best path is in doubt, it alone cannot show that there is no signal
+            evidence = at_least(evidence, soft_evidence if is_soft else -SURE)
         faintness = surprise(at_most(at_least(loudness, _LEAST), 1), f32(REVIEW * self.rails))
-        evidence = at_least(evidence - at_least(faintness - SURE, 0), -1 / _LEAST)
+        evidence = at_least(evidence - at_least(faintness - SURE, 0), -_HOPELESS)
         self.signal.add(evidence)
         if not self.pilots:
             self.alignment.relent()
@@ -168,7 +178,7 @@ class Monitor(Part):
         return f32(evidence)
 
     def is_doubtful(self) -> bool:
-        return min(self.latest, self.smooth) > DOUBTFUL
+        return self.latest > DOUBTFUL
 
     def _variance(self, targets: Taps) -> float:
         sums, squares = spread(0), spread(0)

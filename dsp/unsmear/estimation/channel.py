@@ -140,6 +140,11 @@ class Dfe:
     mse: float
 
 
+def sample_phases(phases: Doubles, frequency: float, spacing: int, inputs: int) -> Doubles:
+    """The carrier's at each sample, from that at each symbol's first."""
+    return np.add.outer(phases, frequency / spacing * (np.arange(spacing * inputs) // inputs))
+
+
 def fit_channel(
     samples: Complexes,
     symbols: Symbols,

@@ -4,6 +4,7 @@ import numpy as np
 
 from unsmear.detectors.posteriors import DOUBTFUL
 from unsmear.engine.carrier import FREQUENCY, PHASE, PULL_IN_GAIN, TIME
+from unsmear.engine.levelling import Leveller
 from unsmear.engine.loop import Engine
 from unsmear.estimation.channel import ChannelFit, Dfe
 from unsmear.estimation.cholesky import Complexes
@@ -14,12 +15,12 @@ from unsmear.jit.sharing import link
 from unsmear.structures.geometry import Geometry
 from unsmear.structures.linear import TRUSTED_FOR
 from unsmear.structures.taps import INITIAL, LIVE, RECENT, REVIEWED, TRAINED, TRUSTED, Weights
-from unsmear.supervision.levelling import Leveller
 from unsmear.supervision.shrinkage import shrink_weights
 from unsmear.supervision.trellis_design import coding_gain, design_trellis, undo_design
 
 _MATURE = 4  # known symbols for each weight, from which least squares is within a dB of its end
 _NARROWER = 4  # for a loop that starts where decisions are in doubt, lest it slip
+_STILL, _STILL_FOR = 0.05, 1000  # turns since training, and symbols in which the frequency must not give as many
 _DIVERGED = 3.5  # an NMSE near the monitor's cap: a step that was far too large has ruined the weights
 _MOST_CODING_GAIN = 4  # a larger one is that of a target which has run away
 _NULL = 0.3  # of a constant: a run at the next level then differs by less than the noise of a good link
@@ -49,6 +50,13 @@ class Controls:
         shape = self._shape
         weights = shape.settings.taps * shape.used + shape.settings.feedback_taps * shape.rails
         return bool(self._schedule.learnt > _MATURE * weights)
+
+    @property
+    def stands_still(self) -> bool:
+        """Whether the carrier did while it was trusted, so that its phase outlasts a gap."""
+        trusted, trained = self._carrier.motion.generations()[[TRUSTED, TRAINED]]
+        turned = max(abs(trusted[PHASE] - trained[PHASE]), abs(trusted[FREQUENCY]) * _STILL_FOR)
+        return bool(turned < _STILL) and not self._shape.settings.has_front_end
 
     def targets(self, count: int) -> Complexes:
         """The latest, up to the next symbol to be decided."""
@@ -123,14 +131,15 @@ class Controls:
         self._engine.intake.recondition()
         self.measure_target()
 
-    def hold(self) -> None:
-        """Go back to the older snapshot, which the fault cannot have touched, and let its carrier coast."""
+    def hold(self, coast: bool) -> None:
+        """Go back to the older snapshot, which the fault cannot have touched. Its carrier may `coast` from then on."""
         self.go_back(TRUSTED)
         _copy(self._weights + self._levels, TRUSTED, RECENT)
-        motion = self._carrier.motion.generations()
-        live, trusted = motion[LIVE], motion[TRUSTED]
-        live[FREQUENCY] = trusted[FREQUENCY]
-        live[PHASE] = trusted[PHASE] + trusted[FREQUENCY] * (live[TIME] - trusted[TIME])
+        if coast:
+            live, trusted = self._carrier.motion.generations()[[LIVE, TRUSTED]]
+            frequency = 0 if self.stands_still else trusted[FREQUENCY]
+            self._carrier.motion.values[[PHASE, FREQUENCY]] = trusted[PHASE] + frequency * (live[TIME] - trusted[TIME]), frequency
+            self._monitor.alignment.settle(self._monitor.alignment.verdict if self.stands_still else 0)
 
     def dfe_for(self, fit: ChannelFit) -> Dfe:
         shape, settings = self._shape, self._shape.settings

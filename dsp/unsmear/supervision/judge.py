@@ -12,23 +12,22 @@ from unsmear.engine.carrier import FREQUENCY, PHASE, TIME
 from unsmear.engine.level import MISSING
 from unsmear.engine.loop import Engine, run
 from unsmear.engine.past import Past, recall
-from unsmear.engine.schedule import DECISION_DIRECTED
 from unsmear.estimation.evidence import SURE
 from unsmear.jit.memory import Memory
 from unsmear.jit.rails import STRIDE
 from unsmear.structures.geometry import REVIEW, Geometry
+from unsmear.supervision.orders import order_replay
 
 _TALLIES = (
     *("meter.", "status.since", "status.next_trial", "status.scored", "status.bit_errors", "status.announced"),
     *(f"schedule.{name}" for name in ("setting", "stage", "entered", "budget", "trained", "run", "spent", "any_")),
     *(f"intake.{name}" for name in ("labels", "samples_taken", "invalid_samples", "any_marked")),
     *(f"detector.soft.posteriors.{name}" for name in ("product", "surprise", "unjudged")),
-    *("structure.skipped", "monitor.reviews", "monitor.held"),
+    *("structure.skipped", "monitor.reviews", "monitor.held", "monitor.usual"),
 )
 """What belongs to the stream, whichever model goes on."""
 _GLANCE = 2 * REVIEW  # symbols on which a rival's phase is chosen: they hold eight of the sparsest usual pilots
 _NOTHING = np.empty(0, np.float32)
-_NEVER = 2**61
 
 
 class Rival(NamedTuple):
@@ -58,12 +57,12 @@ class Hearing(NamedTuple):
 class Trial:
     """One trial, at the end of a review. The engine itself runs the rivals, and its memory is put back after each."""
 
-    def __init__(self, shape: Geometry, memory: Memory[Engine], past: Past, instruct: Callable[[], None]) -> None:
-        """`instruct` gives the kernel its orders for a rival that has just been installed."""
-        self._shape, self._memory, self._engine, self._instruct = shape, memory, memory.state, instruct
+    def __init__(self, shape: Geometry, memory: Memory[Engine], past: Past) -> None:
+        self._shape, self._memory, self._engine = shape, memory, memory.state
+        self._peers = memory.state.outputs, memory.state.addresses.copy()
         self.past, self._original = past, memory.snapshot()
-        self.best = self.likeliest = Hearing(None, past.evidence, self._original)
-        """The one that is to go on, and the same or, while none is better than noise, the one with the most evidence."""
+        self.standing = self.best = self.likeliest = Hearing(None, past.evidence, self._original)
+        """The model in force; the one that is to go on; and the same or, while none is better than noise, the one with the most evidence."""
         waiting = self._engine.intake.raw[self._engine.own_sample : shape.lead]
         self._samples = np.concatenate([past.samples.ravel(), waiting])
         known = past.labels[past.first :]
@@ -75,7 +74,7 @@ class Trial:
         self._memory.revert(self._original)
         self._rewind()
         rival.install()
-        self._instruct()
+        order_replay(self._shape.settings, self._engine)
         start, turn = self._memory.snapshot(), rival.turns[0]
         if len(rival.turns) > 1:
             glances = [self._run(start, each, min(self.past.count, _GLANCE)) for each in rival.turns]
@@ -93,19 +92,18 @@ class Trial:
         self._memory.revert(hearing.state)
         return recall(self._shape, self._engine, self.past.count) if hearing.rival else self.past
 
-    def close(self) -> Hearing:
-        """Go on with the best."""
+    def close(self) -> bool:
+        """Go on with the best, and return whether that is a rival."""
         self._memory.revert(self.best.state)
         if self.best.rival:
             self._memory.revert(self._original, _TALLIES)
             self._engine.outputs, self._engine.addresses[:] = self._peers
-        return self.best
+        return self.best.rival is not None
 
     def _rewind(self) -> None:
         """Take the engine back to the first symbol, with the model that it has now and no other output beside it."""
         shape, engine, past = self._shape, self._engine, self.past
         intake, schedule, feedback = engine.intake, engine.schedule, engine.structure.feedback
-        self._peers = engine.outputs, engine.addresses.copy()
         engine.outputs, engine.addresses[0] = 1, self._memory.address
         earlier = self._samples[: (past.first + shape.reach) * shape.advance][-shape.lead :]
         intake.raw[: shape.lead], engine.structure.forward.line[:] = MISSING, 0
@@ -119,7 +117,6 @@ class Trial:
         motion[FREQUENCY], motion[TIME] = past.frequency, motion[TIME] - past.count
         motion[PHASE] = past.turns[past.first] + past.frequency * shape.reach
         engine.structure.forget_pending()
-        schedule.setting = schedule.entered = DECISION_DIRECTED
         schedule.spent[:], schedule.run = 0, 0
         engine.history.strides -= past.count // STRIDE
         engine.detector.primed, engine.detector.stale = False, True
@@ -140,4 +137,4 @@ class Trial:
             )
             samples = samples[taken * shape.channels :]
         evidence = engine.history.evidence_of(count)
-        return evidence if math.isfinite(evidence) else -_NEVER
+        return evidence if math.isfinite(evidence) else -math.inf

@@ -1,15 +1,16 @@
 """What the kernel is to do, and when it is to call again."""
 
 from unsmear.engine.loop import Engine
-from unsmear.engine.schedule import AUTO, BLIND_MODE, FROZEN
+from unsmear.engine.schedule import AUTO, BLIND_MODE, DECISION_DIRECTED, FROZEN
 from unsmear.engine.summary import meets_errors
 from unsmear.structures import BLIND_RULES
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN
 from unsmear.structures.blind import BlindRule
 from unsmear.structures.defaults import Resolved
 from unsmear.structures.geometry import REVIEW
-from unsmear.supervision.rivals import ALIKE
 
+ALIKE = 1.5
+"""The factor by which the smoothed NMSE may move before it counts as changed."""
 GEAR = 32
 """Reviews in which a blind rule's weights can settle."""
 
@@ -25,7 +26,7 @@ _MANY_ERRORS = REVIEW // 2  # scored bit errors, after which it is worth asking 
 _NEVER = 2**61
 
 
-def let_learn(settings: Resolved, engine: Engine) -> None:
+def _let_learn(settings: Resolved, engine: Engine) -> None:
     """Decisions teach while the model is locked, and known symbols also while it has yet to be."""
     status, schedule, tracking = engine.status, engine.schedule, engine.tracker.active
     frozen, blind, follows = schedule.entered == FROZEN, schedule.entered == BLIND_MODE, status.locked and not tracking
@@ -38,10 +39,26 @@ def let_learn(settings: Resolved, engine: Engine) -> None:
     status.learns_level, status.may_doubt = status.locked or schedule.acquiring, status.locked or not settings.supervised
 
 
+def order_replay(settings: Resolved, engine: Engine) -> None:
+    """For a rival that has just been installed. It gets only the symbols that trained, and no pattern counts for it."""
+    schedule, monitor = engine.schedule, engine.monitor
+    _let_learn(settings, engine)
+    schedule.setting = schedule.entered = DECISION_DIRECTED
+    schedule.awaits_start = schedule.awaits_end = engine.status.snapshots = False
+    monitor.floor, monitor.ceiling, monitor.jump, monitor.held = 0, _NEVER, _NEVER, 0
+
+
+def is_changed(engine: Engine) -> bool:
+    """Whether the errors or the power have left their band, or the signal has come or gone."""
+    monitor, level = engine.monitor, engine.intake.level
+    calm = monitor.is_calm() and level.floor <= level.latest <= level.ceiling
+    return not calm or (monitor.signal.is_news and engine.status.trusted)
+
+
 def give_orders(settings: Resolved, engine: Engine) -> None:
     status, schedule, monitor, level = engine.status, engine.schedule, engine.monitor, engine.intake.level
     age = monitor.reviews - status.since
-    let_learn(settings, engine)
+    _let_learn(settings, engine)
     if schedule.entered == BLIND_MODE:
         _shift_gear(settings, engine.structure.blind_rule, age // GEAR, status.locked)
     rarest = _RAREST_AUDIT if meets_errors(engine.detector.soft.posteriors) else _RAREST_IDLE_AUDIT
@@ -54,7 +71,7 @@ def give_orders(settings: Resolved, engine: Engine) -> None:
     # A signal that comes back at another level or phase need not move the errors, but it mostly moves the power.
     waits = status.trusted and not status.locked and not settings.preamble
     level.floor, level.ceiling = (level.latest / _POWER_JUMP, level.latest * _POWER_JUMP) if waits else (0, _NEVER)
-    monitor.next_call, monitor.due = status.next_trial, False
+    monitor.next_call = status.next_trial
     monitor.signal.is_news = monitor.alignment.is_news = False
     retrains = settings.retrain and schedule.setting == AUTO
     monitor.most_errors = status.bit_errors + _MANY_ERRORS if retrains else _NEVER

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from unsmear.engine.carrier import FREQUENCY, PHASE
 from unsmear.engine.level import MISSING
 from unsmear.engine.loop import Engine
+from unsmear.estimation.channel import sample_phases
 from unsmear.estimation.evidence import SURE
 from unsmear.structures.geometry import REVIEW, Geometry
 from unsmear.structures.taps import LIVE
@@ -50,7 +51,7 @@ def _measure_input(raw: Doubles) -> tuple[Doubles, float]:
 
 class Leveller:
     def __init__(self, shape: Geometry, engine: Engine) -> None:
-        self._shape, self._engine, self._intake, self._level = shape, engine, engine.intake, engine.intake.level
+        self.shape, self._engine, self._intake, self._level = shape, engine, engine.intake, engine.intake.level
         self._raw = engine.intake.raw.reshape(-1, shape.channels)
         generations = self._level.settings.generations()
         self._gains, self._offsets = generations.reshape(len(generations), 2, -1, shape.channels).swapaxes(0, 1)
@@ -65,7 +66,7 @@ class Leveller:
 
     def measure(self, raw: Doubles) -> Reading | None:
         """Of the samples that are neither missing nor impulses, or None if they do not vary."""
-        parts = self._shape.parts
+        parts = self.shape.parts
         means, variances = zip(
             *(_measure_input(raw[:, first : first + parts]) for first in range(0, raw.shape[1], parts)), strict=True
         )
@@ -75,21 +76,21 @@ class Leveller:
 
     def _power(self, variance: Doubles, gains: Doubles) -> Any:
         """Of all inputs together, at these gains."""
-        return variance @ gains**2 / self._shape.parts
+        return variance @ gains**2 / self.shape.parts
 
     def raw(self, start: int, stop: int) -> Doubles:
         """The samples of these symbols, counted from the next to be decided."""
-        shape = self._shape
+        shape = self.shape
         first = shape.lead // shape.channels + (self._engine.position - shape.reach) * shape.spacing
         return self._raw[max(first + start * shape.spacing, 0) : first + stop * shape.spacing]
 
     def latest(self) -> Reading | None:
         """Of the newest samples that are in, however the stream was split into blocks."""
-        return self.measure(self.raw(self._shape.reach - REVIEW, self._shape.reach))
+        return self.measure(self.raw(self.shape.reach - REVIEW, self.shape.reach))
 
     def ahead(self) -> Reading | None:
         """Of those from the next symbol to be decided on."""
-        return self.measure(self.raw(0, self._shape.reach))
+        return self.measure(self.raw(0, self.shape.reach))
 
     def behind(self, symbols: int) -> Reading | None:
         """Of the last so many symbols decided."""
@@ -102,37 +103,32 @@ class Leveller:
     def _phase(self, symbols: Any) -> Any:
         """In turns, so many symbols after that."""
         phase, frequency = self._motion.item(LIVE, PHASE), self._motion.item(LIVE, FREQUENCY)
-        return phase % 1 + frequency * (self._engine.position - self._shape.reach + symbols)
+        return phase % 1 + frequency * (self._engine.position - self.shape.reach + symbols)
 
     def conditioned(self, start: int, stop: int) -> NDArray[np.complex128]:
         """As the line has them, with a row for each symbol."""
-        samples = self.levelled(self.raw(start, stop))
-        turns = self.turns(self._phase(start + np.arange(len(samples))), self._motion.item(LIVE, FREQUENCY))
-        return samples * np.exp(-2j * np.pi * turns) if self._shape.is_complex else samples
+        shape, samples = self.shape, self.levelled(self.raw(start, stop))
+        phases, frequency = self._phase(start + np.arange(len(samples))), self._motion.item(LIVE, FREQUENCY)
+        return samples * np.exp(-2j * np.pi * sample_phases(phases, frequency, shape.spacing, shape.slots))
 
     def levelled(self, raw: Doubles) -> NDArray[np.complex128]:
         """With a row for each symbol, and not yet turned back."""
-        shape = self._shape
+        shape = self.shape
         samples = (raw - self._offsets[LIVE, 0]) * self.gains
         samples = samples.view(complex) if shape.is_complex else samples.astype(complex)
         samples[~(abs(samples) < math.sqrt(self._level.limit))] = 0
         return np.asarray(samples).reshape(-1, shape.spacing * shape.slots)
 
-    def turns(self, phases: Doubles, frequency: float) -> Doubles:
-        """The phase of each such sample, from that of each symbol's first."""
-        shape = self._shape
-        return np.add.outer(phases, frequency / shape.spacing * (np.arange(shape.spacing * shape.slots) // shape.slots))
-
     def acquire(self, reading: Reading | None) -> None:
         """Aim at unit power. A small mean is more likely the data's than an offset, and is left to the bias."""
         if reading:
-            parts, live = self._shape.parts, reading.variance > 0
+            parts, live = self.shape.parts, reading.variance > 0
             power = (reading.mean**2).reshape(-1, parts).sum(axis=1).repeat(parts)
             shifted = power > _DATA_MEAN * reading.variance
             power = reading.variance + power * ~shifted
             self._set(1 / np.sqrt(np.where(live, power, power.max())), reading.mean * shifted)
         self._level.acquired, self._level.reviews, self._level.limit, self._level.power = True, 0, self._level.crest, 1
-        self._means[:], self._powers[:], self._level.sums[:] = 0, 1 / self._shape.parts, 0
+        self._means[:], self._powers[:], self._level.sums[:] = 0, 1 / self.shape.parts, 0
         self._intake.recondition()
 
     def acquire_first(self) -> None:
@@ -143,7 +139,7 @@ class Leveller:
         if not reading:
             return False
         shift, power = (reading.mean - self._offsets[LIVE, 0]) * self.gains, self._power(reading.variance, self.gains)
-        return bool(not 1 / _FAR_OFF < power < _FAR_OFF * self._shape.inputs or shift @ shift > _FAR_OFF * power)
+        return bool(not 1 / _FAR_OFF < power < _FAR_OFF * self.shape.inputs or shift @ shift > _FAR_OFF * power)
 
     def correct(self, reading: Reading | None) -> bool:
         """Acquire this level if the one in use is far off, and say whether it was."""
@@ -159,13 +155,13 @@ class Leveller:
         shift = (reading.mean - self._offsets[LIVE, 0]) * gains - usual_mean
         moved = symbols * (shift @ shift) / (2 * _LOWPASS * usual_variance) > SURE
         self._set(gains, self._offsets[LIVE, 0] + shift / gains * moved)
-        self._level.limit = self._level.crest * max(self._powers.mean(axis=0, dtype=float).sum() / self._shape.inputs, 1)
+        self._level.limit = self._level.crest * max(self._powers.mean(axis=0, dtype=float).sum() / self.shape.inputs, 1)
         self._intake.recondition()
 
     def take_offsets(self, offsets: NDArray[np.complex128]) -> None:
         """Take those of a fit from the samples too. The oscillator would turn them into a tone."""
-        rounded = offsets.reshape(self._shape.spacing, -1).mean(axis=0).astype(np.complex64)
-        amount = (rounded.view(np.float32) if self._shape.is_complex else rounded.real).astype(float)
+        rounded = offsets.reshape(self.shape.spacing, -1).mean(axis=0).astype(np.complex64)
+        amount = (rounded.view(np.float32) if self.shape.is_complex else rounded.real).astype(float)
         self._set(self.gains, self._offsets[LIVE, 0] + amount / self.gains)
         self._powers += amount * (amount - 2 * self._means)
         self._means -= amount
@@ -174,14 +170,14 @@ class Leveller:
     def tune(self, phase: float, frequency: float) -> None:
         """Set the oscillator, in turns at the next symbol to be decided and in turns a symbol."""
         motion, frequency = self._motion[LIVE], float(np.float32(frequency))
-        motion[PHASE], motion[FREQUENCY] = phase - frequency * (self._engine.position - self._shape.reach), frequency
+        motion[PHASE], motion[FREQUENCY] = phase - frequency * (self._engine.position - self.shape.reach), frequency
         self._intake.recondition()
 
     def retune(self, frequency: float) -> None:
         """Add this to its frequency, from the next symbol to be decided on."""
         motion, frequency = self._motion[LIVE], float(np.float32(frequency))
         motion[FREQUENCY] += frequency
-        motion[PHASE] -= frequency * (self._engine.position - self._shape.reach)
+        motion[PHASE] -= frequency * (self._engine.position - self.shape.reach)
         self._intake.recondition()
 
     def _set(self, gain: Doubles, offset: Doubles) -> None:
