@@ -192,7 +192,7 @@ def test_llrs_are_calibrated(seed):
     samples, labels = smeared(100_000, 13, "pam4", channel=(1,), seed=seed)
     block = Equalizer(modulation="pam4", llrs=True, structure="linear", rule="rls").process(samples, labels[:2000])
     llrs, bits = block.llrs[5000:], CONSTELLATIONS["pam4"].to_bits(labels[5000 : len(block.llrs)])
-    clear = abs(llrs) > 1e-5  # at a threshold, rounding gives the sign
+    clear = abs(llrs) > 0.3  # the slicer and the posteriors each place a threshold by their own measurements
     np.testing.assert_array_equal((llrs < 0)[clear], CONSTELLATIONS["pam4"].to_bits(block.decisions[5000:])[clear])
     assert np.mean(1 / (1 + np.exp(abs(llrs.astype(float))))) == pytest.approx(np.mean((llrs < 0) != bits), rel=0.25)
 

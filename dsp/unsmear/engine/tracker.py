@@ -12,7 +12,7 @@ from unsmear.constellation import NO_LABEL, Labels, Reference
 from unsmear.detectors.points import Points
 from unsmear.estimation.channel import SPAN
 from unsmear.estimation.cholesky import Complexes
-from unsmear.jit.compiling import f32, inline
+from unsmear.jit.compiling import f32, inline, outline
 from unsmear.jit.lanes import (
     LANES,
     Lanes,
@@ -172,8 +172,7 @@ class Tracker(Shared):
     @shared
     def follow(self, line: Floats, origin: int, pilots: Reference, first: int, last: int) -> None:
         """Decide these symbols, and learn from them. Symbol 0's own first sample is at `line[origin]`."""
-        precursors, advance = self.precursors & (SPAN - 1), self.streams * self.parts
-        window = min(self.delay + precursors + 1, SPAN)
+        precursors, advance, window = self.precursors & (SPAN - 1), self.streams * self.parts, self._window()
         for symbol in range(first, last):
             at = origin + (symbol - precursors) * advance
             if symbol & (self._lifetime() - 1) == 0 or self.gain == 0:
@@ -197,6 +196,9 @@ class Tracker(Shared):
                 heard |= line[place] != 0  # an erased sample is zero
             if self.adapts and heard:
                 self._adapt(line, at, symbol + 1)
+
+    def _window(self) -> int:
+        return min(self.delay + (self.precursors & (SPAN - 1)) + 1, SPAN)
 
     def _lifetime(self) -> int:
         return int(_LIFETIMES[self.best % _BANK])
@@ -253,6 +255,7 @@ class Tracker(Shared):
         powers = load(self.powers, stream * LANES)
         store(self.powers, stream * LANES, fma(latest - powers, f32(1) / f32(self.count + _POWER_HEAD_START), powers))
 
+    @outline
     def _solve(self, window: int) -> None:
         """With H the channel from the next `window` symbols to their samples, and N the noise, u = (HᴴN⁻¹H + I)⁻¹e₀
         gives the forward taps (N⁻¹Hu)ᴴ. The feedback is what those pass of the earlier symbols.
@@ -326,6 +329,8 @@ class Tracker(Shared):
     @shared
     def publish(self, weights: Floats, end: int, width: int, count: int) -> None:
         """Write the feedback on the latest `count` symbols as real rows, of which the first ends at `end`."""
+        if self.gain == 0:
+            self._solve(self._window())
         for age in range(1, max(count, SPAN) + 1):
             weight = _element(self.feedback, SPAN - age) if age <= min(count, SPAN) else ZERO
             if age <= SPAN:

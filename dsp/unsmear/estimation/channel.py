@@ -29,6 +29,7 @@ EARLY = PRECURSORS[-1]
 _EARLIER = 0.7  # an earlier start makes tracking later, so it must leave no more than this share of the noise
 _WHITENER = 3  # taps: enough for a tone and the slope of a spectrum, and little to lengthen the channel
 _STEPS_A_BIN = 4  # of the grid of frequencies: a parabola then finds the peak within its noise
+_ROWS_A_WEIGHT = 8  # below which the misses tell too little of their colour
 _RIDGE = 1e-3  # beside a symbol's power of one: a pattern's symbols depend on each other
 _LEAST_NOISE = 1e-9  # so that a signal with none still has an SNR
 
@@ -78,6 +79,11 @@ class ChannelFit:
     wariness: float = 1.0
     """Times the noise: the power that a tap must show to count."""
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether every symbol was known, so that the misses are the noise."""
+        return not self.symbols.doubts.any() and bool(self.symbols.matrix[SPAN:, 0].all())
+
     @cached_property
     def _weights(self) -> Complexes:
         scales = self.noises**-0.5  # so that a noisy stream does not hide the others' weak paths
@@ -126,9 +132,20 @@ class ChannelFit:
         own, past = real[:, output, -sent[0]], real[:, output, -sent[0] - fed_back : -sent[0]][:, ::-1].copy()
         real[:, output, -sent[0] - fed_back : -sent[0]] = 0
         unknown = real.reshape(len(real), -1)
-        forward = solve(unknown @ unknown.T, own, self.noises.reshape(spacing, -1)[phases].repeat(parts) * rails / parts).T
+        white = self.noises.reshape(spacing, -1)[phases].repeat(parts) / parts
+        forward = solve(unknown @ unknown.T + rails * self._noise(white, taps, spacing, parts), own).T
         mse = 1 - float(np.trace(forward @ own)) / rails
         return Dfe(forward.reshape(rails, taps, -1), -np.tensordot(forward, past, 1), max(mse, _LEAST_NOISE))
+
+    def _noise(self, white: Doubles, taps: int, spacing: int, parts: int) -> Doubles:
+        """The covariance of the noise in a window: that of the misses if they surely have a tone or a colour."""
+        floats = self.misses.view(float)[:, :: 3 - parts].reshape(len(self.misses) * spacing, -1)
+        if not self.is_exact or len(self.misses) < _ROWS_A_WEIGHT * len(white):
+            return np.diag(white)
+        rows = windows(floats[::-1].ravel(), len(white))[:: spacing * floats.shape[1]]
+        coloured = ridged(rows.T @ rows / len(rows), _LEAST_NOISE)
+        gain = np.log(coloured.diagonal()).sum() - np.linalg.slogdet(coloured)[1]
+        return coloured if gain * len(rows) * spacing / taps / 2 > SURE + len(white) * floats.shape[1] * spacing else np.diag(white)
 
 
 @dataclass

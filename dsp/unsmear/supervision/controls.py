@@ -41,8 +41,9 @@ class Controls:
 
     @property
     def noise(self) -> float:
-        """The mean squared error of the detector's input."""
-        return min(max(1e-9, self._posteriors.noise), 1)
+        """The mean squared error of the detector's input, which audits alone cannot put far above the decisions'."""
+        posteriors = self._posteriors
+        return min(1, max(1e-9, posteriors.noise if posteriors.doubtful else min(posteriors.noise, 2 * posteriors.variance)))
 
     @property
     def is_mature(self) -> bool:
@@ -126,7 +127,8 @@ class Controls:
     def go_back(self, generation: int) -> None:
         """To the weights and the level that were kept then."""
         self._structure.forget_pending()
-        _copy(self._weights + self._levels, generation, LIVE)
+        for target in (LIVE, REVIEWED):
+            _copy(self._weights + self._levels, generation, target)
         self._use_tracker(False)
         self._engine.intake.recondition()
         self.measure_target()

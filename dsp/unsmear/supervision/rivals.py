@@ -43,31 +43,33 @@ class Rivals:
         # The engine is about to hold one rival after another, so this is noted of the model in force.
         self._locked, self._trusted, self._astray = status.locked, status.trusted, status.astray
         self._aligned, self._doubtful, self._noise = monitor.alignment.verdict, monitor.is_doubtful(), controls.noise
-        self._worse = not (status.locked and monitor.smooth < ALIKE * status.least_error)
+        self._worse = not status.locked or monitor.smooth > ALIKE * status.least_error > 0
         self._tracking, self._still = engine.tracker.active, controls.stands_still
         self._learns = engine.schedule.entered != FROZEN
         self._trains = engine.schedule.acquiring and self._past.known > 1 / 2
         self._may_fit = self._learns and (shape.settings.least_squares or not engine.schedule.acquiring)
         self._may_refit = self._may_fit and not status.distorted
 
-    def across_a_change(self) -> None:
+    def across_a_change(self) -> bool:
         """For symbols among which the link has changed: only a model that moves could explain them all."""
         if self._reading and self._trusted and not self._tracking:
             self._trial.hear(Rival("wider loop", self._widen))
         if self._reading and self._may_refit and self._controls.may_track:
             self._fitted_to_beliefs(steady=False)
+        return True
 
-    def since_a_change(self) -> None:
+    def since_a_change(self) -> bool:
+        """Returns whether there is reason to try again soon."""
         if not self._reading:
-            return
+            return True
         if self._trusted and (self._worse or self._aligned < 1):
             self._older()
         if self._past.known > 1 / 2 and self._learns:
             self._retrained()
         elif self._past.known and self._may_fit and (self._worse or self._doubtful or self._aligned < 1):
             self._fitted_to_pilots()
-        if self._may_refit:
-            self._fitted_to_beliefs(steady=not self._trains)
+        moves = self._may_refit and self._past.count > HISTORY * 2 and self._fitted_to_beliefs(steady=not self._trains)
+        return self._worse if not self._tracking and not moves else moves != self._tracking
 
     def turned(self) -> bool:
         """For a blind start. Returns whether the best has surely found the carrier, and not just the points' rings."""
@@ -111,7 +113,7 @@ class Rivals:
 
     def _go_back(self, generation: int, levelled: bool, aligned: int) -> None:
         motion = self._engine.intake.carrier.motion.generations()
-        live, then, frequency = motion[LIVE], motion[generation], 0.0 if self._still else motion[TRUSTED, FREQUENCY]
+        live, then, frequency = motion[LIVE], motion[generation], 0.0 if self._still else motion[generation, FREQUENCY]
         self._controls.go_back(generation)
         live[PHASE], live[FREQUENCY] = then[PHASE] + frequency * (live[TIME] - then[TIME]), frequency
         if levelled and self._reading:
@@ -135,13 +137,10 @@ class Rivals:
         window, frequency = self._window(), self._past.frequency
         if self._worse or self._trains:
             frequency += window.evident_offset(frequency)
-        if (self._worse and not self._locked) or self._tracking or frequency != self._past.frequency or self._is_upset():
+        if self._worse or self._tracking or frequency != self._past.frequency:
             start = Start(window.fit_to_pilots(frequency), 0, frequency, 1)
             if not (self._tracking and self._locked and start.fit.motion() > SURE):
                 self._trial.hear(Rival("retrained", partial(self._retrain, start), margin=self._margin(self._tracking)))
-
-    def _is_upset(self) -> bool:
-        return self._worse and self._engine.status.least_error > 0
 
     def _fitted_to_pilots(self) -> None:
         window, frequency = self._window(), self._past.frequency
@@ -151,8 +150,8 @@ class Rivals:
             start = Start(window.fit_to_pilots(frequency, HISTORY), 0, frequency)
             self._trial.hear(Rival("tracked", partial(self._track, start)))
 
-    def _fitted_to_beliefs(self, steady: bool) -> None:
-        """To those of the likeliest model so far, for as long as that finds a likelier."""
+    def _fitted_to_beliefs(self, steady: bool) -> bool:
+        """To those of the likeliest model so far, for as long as that finds a likelier. Returns whether the taps move."""
         trial, engine = self._trial, self._engine
         for refit in range(_REFITS):
             source, window = trial.likeliest, self._window()
@@ -170,6 +169,7 @@ class Rivals:
                 trial.hear(Rival("tracked", partial(self._track, start)))
             if trial.likeliest.evidence < source.evidence + SURE:
                 break
+        return moves
 
     def _hear_fit(self, start: Start, to_beat: float = 1) -> None:
         """Unless its DFE cannot be expected to leave less noise than `to_beat`. The structure wins a tie."""

@@ -223,26 +223,24 @@ class Supervisor:
 
     def _judge(self, was_locked: bool, changed: bool) -> None:
         status, monitor, schedule, engine = self._status, self._monitor, self._schedule, self._engine
-        lost, age, replaced = was_locked and not status.locked, monitor.reviews - status.since, False
-        if engine.tracker.active:
-            changed = self._bear_with_fades(lost, age)
-        if changed:
+        lost, age = was_locked and not status.locked, monitor.reviews - status.since
+        changed = self._bear_with_fades(lost, age) if engine.tracker.active else changed
+        if changed and (age >= _LOOK_BACK or not was_locked):  # or a model that is not right yet would never get far
             status.since, age = monitor.reviews, 0
-        elif monitor.reviews < status.next_trial:
-            return
-        if self._is_worth_a_trial(age):
-            rivals = Rivals.across_a_change if was_locked and changed else Rivals.since_a_change
-            replaced = self._try(age or (_LOOK_BACK if was_locked else 1), rivals)[1]
+        if changed or monitor.reviews >= status.next_trial:
+            unsettled = False
+            if self._is_worth_a_trial(age) and (age or was_locked):
+                unsettled = any(self._try(age or _LOOK_BACK, Rivals.since_a_change if age else Rivals.across_a_change))
+            if unsettled or schedule.acquiring or not status.locked:
+                wait = min(age, _LOOK_BACK + age // _BACKOFF)
+            else:
+                wait = max((_BACKOFF - 1) * age, _BACKOFF)
+            status.next_trial = monitor.reviews + min(max(wait, 1), _RAREST_TRIAL[status.locked])
         if not (engine.tracker.active or schedule.acquiring):
             # A pattern is learnt from for a review before it shows.
             if was_locked and status.trusted and (not status.locked or (changed and monitor.repeating)):
                 self.controls.hold(coast=not status.locked)
             engine.intake.carrier.closed = status.locked
-        if status.locked and not (replaced or schedule.acquiring or changed):
-            wait = max((_BACKOFF - 1) * age, _BACKOFF)
-        else:
-            wait = max(min(age, _LOOK_BACK + age // _BACKOFF * (not replaced)), 1)
-        status.next_trial = monitor.reviews + min(wait, _RAREST_TRIAL[status.locked])
 
     def _bear_with_fades(self, lost: bool, age: int) -> bool:
         """The tracker's errors rise and fall with each fade. Returns whether it has taken a dropout's start for one."""
