@@ -64,8 +64,6 @@ class ForwardBackward(Shared):
     """Those are up to date."""
     innovations: Floats
     """For each symbol received, the miss to expect, given no later one. The carrier cannot wait for those."""
-    pulls: Floats
-    """For each rail and branch, the sum over the stride of its probability times its miss."""
     joint: Scratch
     """The weight of each state after a symbol, given all others."""
     backward: Scratch
@@ -87,7 +85,6 @@ class ForwardBackward(Shared):
             scales=floats(STRIDE),
             likelihoods=floats(STRIDE * states << shape.bits),
             innovations=floats(2 * STRIDE * shape.rails),
-            pulls=floats(shape.rails * states << shape.bits),
             joint=floats(states),
             backward=floats(states << shape.bits),
         )
@@ -203,10 +200,7 @@ class ForwardBackward(Shared):
                 weights = load(self.likelihoods, self._row(symbol, sizes) + branch) * later
                 weights *= self._before(symbol, branch, sizes)
                 expected = fma(weights, squares, expected)
-                if posteriors.doubtful:
-                    reals, imaginaries = fma(weights, real, reals), fma(weights, imaginary, imaginaries)
-                    for at in range(branch, sizes.rails * count, count):
-                        store(self.pulls, at, fma(weights, real if at < count else imaginary, load(self.pulls, at)))
+                reals, imaginaries = fma(weights, real, reals), fma(weights, imaginary, imaginaries)
         if posteriors.doubtful:
             posteriors.believe(symbol, self.joint, share, -totals(reals, imaginaries, sizes.rails))
         return at_most(expected, _LARGEST_SQUARE)

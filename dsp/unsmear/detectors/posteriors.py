@@ -203,14 +203,14 @@ class Posteriors(Shared):
             if self.audited_bits > _AUDIT_MEMORY * STRIDE * self.bits:
                 self.expected_errors *= 1 - 1 / _AUDIT_MEMORY
                 self.audited_bits *= 1 - 1 / _AUDIT_MEMORY
-        ratio = at_most(self.ratio, _MOST_RATIO) if self.variance < self.clear_variance else self.ratio
+        ratio = self.ratio if self.doubtful else at_most(self.ratio, _MOST_RATIO)
         self.noise = at_most(self.variance * at_least(ratio, _LEAST_RATIO), _LOUDEST)
         self.doubt = self.agreement = f32(0)
 
     def forget(self, noise: float | None = None) -> None:
         """In Python: the link has changed, so the figures start again, from this noise if it is known."""
         self.strides = self.expected_squares = self.target_squares = self.expected_errors = self.audited_bits = 0
-        self.noise = noise or self.noise
+        self.noise, self.variance = (noise, noise) if noise else (self.noise, self.variance)
 
     def clear(self) -> None:
         """In Python: start the GMI again."""

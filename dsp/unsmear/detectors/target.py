@@ -3,14 +3,9 @@
 from typing import Final, Self
 
 from unsmear.detectors.branches import labels_of
-from unsmear.jit.compiling import outline
-from unsmear.jit.lanes import LANES, Lanes, at_least, fma, load, padded, spread, store, total
+from unsmear.jit.lanes import LANES, Lanes, fma, load, padded, spread, store
 from unsmear.jit.parts import Floats, Part, Scratch, Size
-from unsmear.jit.rails import STRIDE, sum_of_squares
 from unsmear.structures.geometry import Geometry, floats
-from unsmear.structures.taps import LIVE, Taps
-
-_LEAST_ERRORS = 1e-12
 
 
 class Target(Part):
@@ -49,26 +44,6 @@ class Target(Part):
             for older in range(self.branches // self.period):
                 at = first + older * self.period + number
                 store(means, at, load(offsets, at) - (shares + self.older_shares[older]))
-
-    @outline
-    def allow_for_doubt(self, feedback: Taps, pulls: Floats, errors: Floats, amounts: Floats) -> None:
-        """The weights have just moved by `amounts`, which are `errors` times their steps, as if the decisions were
-        right. Within a branch the `pulls` say what the gradient really is.
-        """
-        rails, steps = feedback.rails, spread(0)
-        for at in range(0, STRIDE * rails, LANES):
-            steps = fma(load(amounts, at), load(errors, at), steps)
-        step = total(steps) / at_least(sum_of_squares(errors, 0, STRIDE * rails), _LEAST_ERRORS)
-        for rail in range(rails):
-            for back in range(1, self.inputs + 1):
-                pull, place = spread(0), feedback.width - back
-                for branch in range(0, self.branches, LANES):
-                    digits = load(self.digits, (self.inputs - back) * self.branches + branch)
-                    pull = fma(load(pulls, rail * self.branches + branch), digits, pull)
-                excess = total(pull)
-                for symbol in range(STRIDE):
-                    excess = fma(errors[symbol * rails + rail], feedback.line[feedback.start(symbol) + place], excess)
-                feedback.weights.values[feedback.row(LIVE, rail) + place] -= step * excess * feedback.adapts[place]
 
     def _shares(self, weights: Floats, end: int, count: int, number: int) -> Lanes:
         """What so many weights before `end` make of the labels that are the digits of a vector of numbers."""

@@ -105,8 +105,8 @@ class Trellis(Detector):
     def filter(self, engine: "Engine", first: int, last: int) -> None:
         """Work out what is received for the symbols that are taken in while these are decided."""
         start, stop = first + self.latency * self.primed, last + self.latency
-        if not self.primed:
-            self._prime(engine, first)
+        for at in range(first * self.rails, (STRIDE + self.latency) * self.rails * (not self.primed)):
+            self.soft.branches.received[at] = 0
         engine.structure.prepare(start, stop)
         if engine.tracker.active:
             engine.track(start, stop)
@@ -117,6 +117,8 @@ class Trellis(Detector):
                 write(self.filtered, symbol * self.rails, self.rails, filtered)
                 if self.turns:
                     write(self.slopes, symbol * self.rails, self.rails, slope)
+        if not self.primed:
+            self._prime(engine, first)
 
     def _receive(self, engine: "Engine", front: int) -> None:
         """Turn what the filter gave by the carrier's latest phase, and add the feedback from final decisions."""
@@ -221,8 +223,6 @@ class Trellis(Detector):
                 errors = load(self.soft.posteriors.errors, at) if plan.soft else -load(self.misses, at)
                 store(self.errors, at, where_less(0, scales, errors, 0))
             engine.step_size = engine.structure.track(self.errors, self.step_scales)
-            if plan.soft and not engine.intake.any_erased:
-                self.target.allow_for_doubt(targets, self.soft.pulls, self.errors, engine.structure.amounts)
 
     @outline
     def _learn_each(self, engine: "Engine", plan: Plan, first: int, last: int) -> None:
@@ -251,8 +251,6 @@ class Trellis(Detector):
         feedback, received, rails = engine.structure.feedback, self.soft.branches.received, self.rails
         self.viterbi.start()
         self.window, self.soft.running = 0, False
-        for at in range(first * rails, (STRIDE + self.latency) * rails):
-            received[at] = 0
         for at in range(first, STRIDE + self.latency):
             self.angles[at] = 0
         for at in range(rails, self.target.inputs + self.in_survivors):
@@ -277,7 +275,7 @@ class Trellis(Detector):
         return f32(total(products) / (engine.energy * f32(STRIDE)))
 
     def publish(self, engine: "Engine") -> None:
-        structure, branches = engine.structure, self.soft.branches
+        structure, branches, posteriors = engine.structure, self.soft.branches, self.soft.posteriors
         structure.copy_weights(INITIAL if engine.tracker.active else LIVE, PUBLISHED)
         if engine.tracker.active:
             engine.publish_tracker(1, self.target.inputs // self.rails - 1)
@@ -286,7 +284,8 @@ class Trellis(Detector):
         self.strides = (self.strides + 1) % _STRIDES_A_TABLE
         if self.stale or self.strides == 0:
             self.table.spread_over(branches, not self.pinned)
-        branches.noise = at_most(self.soft.posteriors.noise, 1)
+        # Where the posteriors decide, the search need not allow for more: a noise that is too large would keep itself up.
+        branches.noise = at_most(posteriors.variance, posteriors.clear_variance if engine.status.guards else 1)
         feedback = structure.feedback
         for rail in range(self.rails):
             end, bias = feedback.row(PUBLISHED, rail + 1), structure.biases.values[PUBLISHED * LANES + rail]
@@ -295,7 +294,7 @@ class Trellis(Detector):
             if self.viterbi.prunes:
                 self.viterbi.tabulate(feedback.weights.values, end - self.target.inputs, rail)
         if self.viterbi.prunes:
-            half_gap, noise = engine.slicer.half_gap, self.soft.posteriors.noise / f32(self.rails)
+            half_gap, noise = engine.slicer.half_gap, posteriors.noise / f32(self.rails)
             self.viterbi.margin = fma(_DOUBT, noise, half_gap * half_gap * engine.energy)
         self.viterbi.adopt(branches)
 
@@ -307,8 +306,6 @@ class Trellis(Detector):
         for at in range(0, self.latency * self.turns, LANES):
             store(self.angles, at, load(self.angles, STRIDE + at) - angle)
         copy(self.slopes, 0, self.slopes, STRIDE * self.rails, kept * self.turns)
-        for at in range(0, self.rails * self.table.branches * self.soft.posteriors.doubtful, LANES):
-            store(self.soft.pulls, at, spread(0))
 
     def copy_weights(self, source: int, target: int) -> None:
         if self.table.cells > 1:

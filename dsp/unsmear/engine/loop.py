@@ -26,8 +26,9 @@ from unsmear.structures.geometry import REVIEW
 from unsmear.structures.taps import LIVE, PUBLISHED, RECENT, TRUSTED
 
 # The rows that `run` can note, so that several outputs can share their phase. For each symbol: its phase error, how far
-# the carrier turned after it, its label if that is known, and whether that has trained.
-ERROR, TURN, SENT, SPENT, NOTES = range(5)
+# the carrier turned after it, its label if that is known, whether that has trained, and the noise if
+# decisions are in doubt.
+ERROR, TURN, SENT, SPENT, NOISE, NOTES = range(6)
 
 _USUAL = f32(2 * STRIDE)  # times the variance: squared errors that noise gives one stride in a thousand
 _PACED = f32(0.2)  # a butterfly's fast weights bias the gain as much as noise of this power would
@@ -264,7 +265,7 @@ class Engine(Part):
         posteriors.evidence, posteriors.doubtful = f32(0), status.may_doubt and monitor.is_doubtful()
         posteriors.auditing = self._takes_priors() or monitor.reviews % max(status.audit_period, 1) == 0
         tracking = self._usual_kind() == TRACK and monitor.pilots < MOSTLY_KNOWN
-        self.structure.review(tracking, not self.learns_softly())
+        self.structure.review(tracking, self.schedule.acquiring or not self.learns_softly())
         if self.tracker.active and self.structure.forward.turns:
             self.intake.carrier.speed_up(self.tracker.unwind() * f32(status.locked))
         if calm and status.snapshots and monitor.reviews % _SNAPSHOT_REVIEWS == 0:
@@ -317,6 +318,7 @@ class Engine(Part):
             notes[unsigned(ERROR * size) + place] = along(soft, complex(-target.imag, target.real), 2)
             notes[unsigned(SENT * size) + place] = self.intake.labels[symbol]
             notes[unsigned(SPENT * size) + place] = self.schedule.spent[symbol]
+            notes[unsigned(NOISE * size) + place] = self.detector.soft.posteriors.noise * f32(self.learns_softly())
 
 
 @kernel

@@ -29,6 +29,7 @@ _TIME_CONSTANT = 7  # symbols: the best is 5 to 14 for any laser that a constell
 _OFFSET_KEPT = f32(1 - 1 / 256)  # of the phase between two outputs: far slower than their loops
 _AUDIT_PERIOD = 16  # strides
 _SUDDEN = f32(2.5)  # a factor between a stride's errors and the usual ones that chance gives once in 200,000
+_MOST_SHRINKING = f32(2.5)  # times the variance at which decisions come into doubt
 _KEPT = f32(1 - 1 / 64)  # each stride: the shares of the two estimates are learnt over 2,000 symbols
 
 
@@ -103,8 +104,9 @@ class Smoother(Part):
         return f32(angle)
 
     def decide(self, symbol: int, output: complex) -> None:
-        # A least-squares filter shrinks its output by its mean squared error.
-        slicer, noise = self.slicer, at_most(self.soft.posteriors.noise, 0.5)
+        # A least-squares filter shrinks its output by its mean squared error. Without a cap, a large one would stretch
+        # the outputs so far that their errors kept it large.
+        slicer, noise = self.slicer, at_most(self.soft.posteriors.noise, _MOST_SHRINKING * self.soft.posteriors.clear_variance)
         slicer.variance = noise
         point = slicer.decide(scaled(output, f32(1) / fma(-noise, f32(slicer.measuring), 1), 2))
         self.meter.note(symbol, point, output, output)
@@ -141,15 +143,21 @@ def smooth(
     others: Floats,
     sent: Reference,
     spent: Labels,
+    noises: Floats,
     soft: Floats,
     decisions: Labels,
     llrs: Floats,
 ) -> None:
-    """Work on `soft` in place. `own` has the phase errors of all the windows, then their turns; `others` the mean."""
+    """Work on `soft` in place. `own` has the phase errors of all the windows, then their turns; `others` the mean.
+
+    `noises` has the engine's where its decisions were in doubt: these here would hide it.
+    """
     done, bits = 0, smoother.soft.posteriors.bits
     while done < len(decisions):
         first = smoother.position & (STRIDE - 1)
         count = min(STRIDE - first, len(decisions) - done)
+        if first == 0 and noises[done] > 0:
+            smoother.soft.posteriors.noise = noises[done]
         # Short loops, in none of which a symbol waits long for the one before.
         for at in range(count):
             smoother.angles[at] = smoother.correction(own, others, done + at)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import Signal
-from unsmear.engine.loop import ERROR, NOTES, SENT, SPENT, TURN, Engine
+from unsmear.engine.loop import ERROR, NOISE, NOTES, SENT, SPENT, TURN, Engine
 from unsmear.inputs import valid_labels
 from unsmear.jit.memory import Memory
 from unsmear.jit.sharing import link
@@ -48,8 +48,8 @@ class Smoothing:
         for at, memory in enumerate(self.memories):
             others = (pooled - phases[at]) / np.float32(outputs - 1)
             sent, spent = notes[at, SENT, _PAST:].astype(np.int16), notes[at, SPENT, _PAST:].astype(np.uint8)
-            rails = soft[at].view(np.float32)
-            smooth(memory.root, phases[at], others, sent, spent, rails, decisions[at], llrs[at].ravel())
+            noises, rails = notes[at, NOISE, _PAST:], soft[at].view(np.float32)
+            smooth(memory.root, phases[at], others, sent, spent, noises, rails, decisions[at], llrs[at].ravel())
         self._notes = np.zeros_like(notes[..., :_PAST]) if flush else notes[..., count:].copy()
         self._soft, block = soft[:, count:].copy(), Block(start, as_columns(decisions), as_columns(soft[:, :count]))
         block.llrs = as_columns(llrs) if shape.settings.llrs else None
@@ -67,6 +67,7 @@ class Smoothing:
             errors=self._notes[:, ERROR],
             labels=self._notes[:, SENT, _PAST:].astype(np.int64),
             trained=self._notes[:, SPENT, _PAST:].astype(np.uint8),
+            noises=self._notes[:, NOISE, _PAST:],
             counters=tuple(counters_of(e, *score) for e, score in zip(self._engines, self.scores, strict=True)),
         )
 
@@ -82,5 +83,7 @@ class Smoothing:
         labels = shaped("smoothing.labels", model.labels, outputs, count)
         self._notes[:, SENT, _PAST:] = valid_labels(labels, self._shape.constellation)
         self._notes[:, SPENT, _PAST:] = shaped("smoothing.trained", model.trained, outputs, count) > 0
+        if model.noises is not None:
+            self._notes[:, NOISE, _PAST:] = np.clip(shaped("smoothing.noises", model.noises, outputs, count), 0, 1e5)
         for score, counters in zip(self.scores, model.counters, strict=True):
             install_scores(*score, counters)

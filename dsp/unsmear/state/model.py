@@ -251,5 +251,7 @@ class Smoothing:
     """Shaped like `turns`: their phase errors."""
     labels: Integers
     trained: Octets
+    noises: Singles | None = None
+    """(outputs, n): the engine's where its decisions were in doubt, and otherwise zero."""
     counters: tuple[Counters, ...]
     """Of the symbols given out."""

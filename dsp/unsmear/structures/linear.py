@@ -76,6 +76,8 @@ class Linear(Structure):
     pace: Pace
     acquiring: bool
     blind: bool = False
+    sure: bool = True
+    """Otherwise only the forward taps learn: the feedback and the bias would learn to confirm doubtful decisions."""
     skewed: bool = True
     """The two rows are far from one complex filter, so turning the samples does more than turn the output."""
 
@@ -165,7 +167,7 @@ class Linear(Structure):
             store(self.amounts, at, amounts)
             sums += amounts
         squares = self.forward.descend(self.amounts)
-        if not self.blind:
+        if self.sure and not self.blind:
             self._nudge_biases(rail_sums(sums, self.rails), self.bias_input)
             if self.has_feedback:
                 squares += self.feedback.descend(self.amounts)
@@ -219,7 +221,7 @@ class Linear(Structure):
         due, amount = symbol - self.lag, self.defer(0, symbol, amount)
         if amount != ZERO:
             self.forward.nudge(due, amount)
-            if self.blind:  # with anything but the samples, CMA could keep the modulus and lose the signal
+            if self.blind or not self.sure:  # with anything but the samples, CMA could keep the modulus and lose the signal
                 return
             self._nudge_biases(amount, self.bias_input)
             if self.has_feedback:
@@ -280,6 +282,7 @@ class Linear(Structure):
 
     def review(self, tracking: bool, sure: bool) -> None:
         self.pace.review(self.forward, tracking, sure)
+        self.sure = sure
 
     def copy_weights(self, source: int, target: int) -> None:
         self.copy_linear(source, target)

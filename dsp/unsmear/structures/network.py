@@ -58,8 +58,6 @@ class Network(Linear):
     """The layer learns. It waits while the linear path finds out which samples matter, and while it is `resting`."""
     resting: bool = False
     """Training has shown the channel to be linear."""
-    sure: bool = True
-    """Decisions teach the layer. From soft ones it would learn to hide the noise."""
 
     def look(self, symbol: int) -> None:
         self.look_linear(symbol)
@@ -100,14 +98,10 @@ class Network(Linear):
         for at in range(0, STRIDE, LANES):
             skipped += where_less(0, load(self.taken, at), 0, where_less(0, load(step_scales, at), 1, 0))
         self.skipped += int(total(skipped))
-        if self.listening and self.sure:
+        if self.listening and self.sure:  # from soft decisions it would learn to hide the noise
             for at in range(0, STRIDE * self.rails, LANES):
                 store(self.gradients, at, load(self.gradients, at) * each_rail(self.taken, at, self.rails))
             self.hidden.backward_stride(self.forward, self.feedback, self.gradients)
-
-    def review(self, tracking: bool, sure: bool) -> None:
-        self.pace.review(self.forward, tracking, sure)
-        self.sure = sure
 
     def copy_weights(self, source: int, target: int) -> None:
         self.copy_linear(source, target)

@@ -41,9 +41,8 @@ class Controls:
 
     @property
     def noise(self) -> float:
-        """The mean squared error of the detector's input, which audits alone cannot put far above the decisions'."""
-        posteriors = self._posteriors
-        return min(1, max(1e-9, posteriors.noise if posteriors.doubtful else min(posteriors.noise, 2 * posteriors.variance)))
+        """The mean squared error of the detector's input."""
+        return min(1, max(1e-9, self._posteriors.noise))
 
     @property
     def is_mature(self) -> bool:

@@ -59,6 +59,7 @@ class Trial:
 
     def __init__(self, shape: Geometry, memory: Memory[Engine], past: Past) -> None:
         self._shape, self._memory, self._engine = shape, memory, memory.state
+        self._mode = memory.state.schedule.entered
         self._peers = memory.state.outputs, memory.state.addresses.copy()
         self.past, self._original = past, memory.snapshot()
         self.standing = self.best = self.likeliest = Hearing(None, past.evidence, self._original)
@@ -74,7 +75,6 @@ class Trial:
         self._memory.revert(self._original)
         self._rewind()
         rival.install()
-        order_replay(self._shape.settings, self._engine)
         start, turn = self._memory.snapshot(), rival.turns[0]
         if len(rival.turns) > 1:
             glances = [self._run(start, each, min(self.past.count, _GLANCE)) for each in rival.turns]
@@ -127,11 +127,13 @@ class Trial:
         shape, engine = self._shape, self._engine
         self._memory.revert(start)
         engine.intake.carrier.motion.values[PHASE] += turn
+        follows = engine.intake.carrier.closed
         samples = self._samples[(self.past.first + shape.reach) * shape.advance :][: count * shape.advance]
         decisions, soft = np.empty(count, np.uint8), np.empty(count * shape.rails, np.float32)
         labels, started, decided = self._labels[shape.reach :], 0, 0
         while decided < count:
-            engine.monitor.due = False
+            order_replay(shape.settings, engine, self._mode)
+            engine.intake.carrier.closed = follows and (engine.status.locked or engine.schedule.acquiring)
             taken, started, decided, _ = run(
                 self._memory.root, False, _NOTHING, samples, labels, started, decisions, soft, _NOTHING, _NOTHING, decided
             )

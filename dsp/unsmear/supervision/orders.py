@@ -39,13 +39,15 @@ def _let_learn(settings: Resolved, engine: Engine) -> None:
     status.learns_level, status.may_doubt = status.locked or schedule.acquiring, status.locked or not settings.supervised
 
 
-def order_replay(settings: Resolved, engine: Engine) -> None:
-    """For a rival that has just been installed. It gets only the symbols that trained, and no pattern counts for it."""
-    schedule, monitor = engine.schedule, engine.monitor
+def order_replay(settings: Resolved, engine: Engine, mode: int) -> None:
+    """For a rival. It learns as in this mode until it loses the signal, and no pattern counts for it."""
+    schedule, monitor, status = engine.schedule, engine.monitor, engine.status
+    schedule.entered, status.locked = mode, monitor.signal.verdict >= 0
     _let_learn(settings, engine)
-    schedule.setting = schedule.entered = DECISION_DIRECTED
-    schedule.awaits_start = schedule.awaits_end = engine.status.snapshots = False
+    schedule.setting = schedule.entered = DECISION_DIRECTED  # in which the symbols that trained come marked
+    status.may_doubt, status.snapshots, schedule.awaits_start, schedule.awaits_end = True, False, False, False
     monitor.floor, monitor.ceiling, monitor.jump, monitor.held = 0, _NEVER, _NEVER, 0
+    monitor.due = monitor.signal.is_news = monitor.alignment.is_news = False
 
 
 def is_changed(engine: Engine) -> bool:
