@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from unsmear.analysis.map_detector import map_decisions
 from unsmear.constellation import Constellation, Labels, Signal
+from unsmear.estimation.least_squares import solve
 from unsmear.link.channel import distort
 from unsmear.link.link import Link
 from unsmear.link.settings import Distortion, LinkSettings, gain_of, taps_of
@@ -131,7 +132,7 @@ def _wiener_filter(link: LinkSettings, single_tap: bool) -> LinearFilter:
     for start in range(0, count, _FITTING_BLOCK):
         inputs = windows[start:][:_FITTING_BLOCK].reshape(_FITTING_BLOCK, -1)
         covariance, cross = covariance + inputs.T @ inputs, cross + sent[start:][:_FITTING_BLOCK] @ inputs
-    weights = np.linalg.lstsq(covariance, cross)[0]
+    weights = solve(covariance, cross)
     weights *= np.vdot(sent, sent).real / np.vdot(cross, weights).real  # least squares shrinks the constellation
     weights = weights.reshape(len(rails), -1)
     return LinearFilter(weights.astype(sent.dtype), (-centre @ weights.sum(axis=1)).item(), lead, link.constellation)

@@ -24,6 +24,7 @@ def solve(gram: NDArray[Any], projections: NDArray[Any], ridge: ArrayLike = 0) -
 
 def least_squares(inputs: NDArray[Any], outputs: NDArray[Any], ridge: ArrayLike = 0) -> NDArray[Any]:
     """The weights for which `inputs @ weights` comes nearest to `outputs`. Both have a row for each observation."""
+    inputs = inputs.astype(np.result_type(inputs, float), copy=False)  # single precision would round the ridge away
     adjoint = inputs.conj().mT
     return solve(adjoint @ inputs, adjoint @ outputs, ridge)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
 from unsmear.constellation import NO_LABEL, Constellation, Labels, Reference
+from unsmear.estimation.least_squares import solve
 from unsmear.files.samples import Sliceable, centred, padded, windows_of
 
 OPEN = 0.8
@@ -17,7 +18,7 @@ BLIND_REACH = 48
 
 _SYMBOLS_PER_TAP = 24  # with fewer, a filter can bend noise into something like symbols
 _MOST_TAPS = 192  # of all inputs together: the work grows with their square
-_RIDGE = 1e-3  # of the samples' power: directions weaker than this hold only noise
+_NOISE_FLOOR = 1e-3  # of the samples' power: directions weaker than this hold only noise
 _PHASE_WINDOW = 129  # symbols averaged for the carrier's phase
 _REFITS = 8  # to the filter's own decisions, after which they hardly change
 _CHECKING_REACH = 16  # symbols on either side
@@ -32,7 +33,7 @@ class BlockFilter:
     def __init__(self, windows: NDArray[Any]) -> None:
         self._windows = windows.astype(np.complex64 if np.iscomplexobj(windows) else np.float32, order="C")
         gram = self._windows.conj().T @ self._windows
-        self._inverse = np.linalg.inv(gram + _RIDGE * len(windows) * np.eye(len(gram), dtype=np.float32))
+        self._inverse = solve(gram, np.eye(len(gram)), _NOISE_FLOOR * len(windows)).astype(gram.dtype)
 
     def weights(self, target: NDArray[Any]) -> NDArray[Any]:
         """Those of the filter that comes closest to `target`, in the order of a window."""

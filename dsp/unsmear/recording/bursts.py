@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from unsmear.bursts.finder import Finder
+from unsmear.estimation.least_squares import least_squares, windows
 from unsmear.files.samples import Sliceable, centred
 from unsmear.recording.alignment import Alignment
 from unsmear.recording.matching import match
@@ -100,14 +100,14 @@ def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
     rows = np.arange(len(points) - taps + 1) + taps - 1 - taps // 3
     valid = np.isfinite(received[rows])
     time = np.flatnonzero(valid) if valid.sum() > 2 * taps else np.arange(len(rows))
-    wanted, neighbours = centred(received)[rows[time]], sliding_window_view(points, taps)[time]
+    wanted, neighbours = centred(received)[rows[time]], windows(points, taps)[time]
     frequency = match(received, points).frequency
     for _ in range(_REFITS):
         carrier = np.exp(2j * np.pi * frequency * time) if np.iscomplexobj(wanted) else np.ones(len(time))
         inputs = np.column_stack([neighbours * carrier[:, None], np.ones(len(time))])
-        fitted = inputs @ np.linalg.lstsq(inputs, wanted)[0]
+        fitted = inputs @ least_squares(inputs, wanted)
         inputs = np.column_stack([inputs, fitted * time])  # its weight shows by how much the frequency is off
-        weights = np.linalg.lstsq(inputs, wanted)[0]
+        weights = least_squares(inputs, wanted)
         frequency += weights[-1].imag / (2 * np.pi)
     noise = np.linalg.norm(wanted - inputs @ weights) ** 2 / (len(time) - inputs.shape[1])
     return float(10 * np.log10(max(wanted.var() - noise, _LEAST_POWER) / max(noise, _LEAST_POWER)))

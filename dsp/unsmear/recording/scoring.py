@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from unsmear.analysis.intervals import ber_interval
 from unsmear.constellation import NO_LABEL, Constellation, Labels, Reference
+from unsmear.estimation.least_squares import least_squares
 from unsmear.files.samples import Sliceable, centred, spans
 from unsmear.recording.fec import FecMargin, fec_margins
 
@@ -168,5 +169,5 @@ def level(samples: NDArray[Any], labels: Reference, constellation: Constellation
     """The samples on the constellation's scale, by a straight line through those whose labels are known."""
     samples, known = centred(samples), labels != NO_LABEL
     inputs = np.column_stack([constellation.modulate(labels[known]), np.ones(known.sum())])
-    gain, offset = np.linalg.lstsq(inputs, samples[known])[0]
+    gain, offset = least_squares(inputs, samples[known])
     return np.asarray((samples - offset) / (gain or 1))

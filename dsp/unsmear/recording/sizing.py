@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from unsmear.estimation.least_squares import least_squares, solve
 from unsmear.files.samples import Sliceable, centred, padded, windows_of
 from unsmear.settings import MAX_FEEDBACK_TAPS, MAX_TAPS
 
@@ -22,7 +23,6 @@ _USUAL_BONUS = 0.05  # the usual sizes also leave room for distortion and drift,
 _NEAR_STEPS = 8  # of _STEPS: the delays tried from the window's far end
 _SYMBOLS_PER_WEIGHT = 3  # with fewer, a fit says more about the noise than about the channel
 _FIT_PRICE = 3  # Akaike's 2 for each weight and symbol, and 1 for choosing among many fits
-_RIDGE = 1e-6  # keeps the fit of a signal without noise solvable
 _LEAST_MSE = 1e-4  # below 40 dB, more taps gain nothing that a decision shows
 _PHASE_REACH = 8  # samples on either side, in the short filter that shows the carrier's phase
 _PHASE_WINDOWS = (255, 127)  # symbols averaged: more before that filter has cleaned them than after
@@ -100,7 +100,7 @@ class Sizer:
         ]
         outputs = slice(target, target + self._rails)
         cross = self._gram[inputs, outputs]
-        explained = cross.T @ np.linalg.solve(self._gram[np.ix_(inputs, inputs)] + _RIDGE * np.eye(weights), cross)
+        explained = cross.T @ solve(self._gram[np.ix_(inputs, inputs)], cross)
         error = max(np.trace(self._gram[outputs, outputs] - explained), _LEAST_MSE)
         price = weights * (_WEIGHT_PRICE / self._rails + _FIT_PRICE / self._distinct)
         return float(np.log(error) + price + _FEEDBACK_PRICE * (sizes.feedback_taps > 0))
@@ -118,5 +118,5 @@ def _carrier(windows: NDArray[Any], symbols: NDArray[Any], streams: int) -> NDAr
         turn = np.exp(1j * np.angle(np.convolve(output * symbols.conj(), np.hanning(width), "same")))
         turn *= np.exp(-1j * np.angle(turn.sum()))
         inputs = np.hstack([windows, windows.conj()])
-        output = inputs @ np.linalg.lstsq(inputs[known], (symbols * turn)[known])[0]
+        output = inputs @ least_squares(inputs[known], (symbols * turn)[known])
     return turn

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from unsmear.constellation import NO_LABEL, Reference
 from unsmear.equalizer import Equalizer
+from unsmear.estimation.least_squares import least_squares
 from unsmear.files.samples import Lazy, Sliceable, Spool, backwards, centred, padded
 from unsmear.recording.block_filter import OPEN, closed_eye_mse
 from unsmear.recording.design import sized_filter
@@ -77,7 +78,7 @@ class DecisionClock:
         received = centred(samples[training.start * self._per_symbol : self._training.stop * self._per_symbol])
         points = settings.constellation.modulate(self._training.labels)
         inputs, wanted = self._neighbours(points), self._inner(received)
-        self._channels = [np.linalg.lstsq(inputs, each)[0] for each in wanted]
+        self._channels = [least_squares(inputs, each) for each in wanted]
         pairs = zip(wanted, self._channels, strict=True)
         self._explained = [1 - (each - inputs @ channel).var() / (each.var() or 1) for each, channel in pairs]
         self._measured: list[tuple[float, float]] = []
@@ -171,12 +172,11 @@ class DecisionClock:
         inner = slice(_HALF - 1, -_HALF)
         inputs, wanted = np.column_stack([model[inner], slope]), np.nan_to_num(received.ravel()[inner])
         inputs, wanted = inputs - inputs.mean(axis=0), wanted - wanted.mean()
-        gram = inputs.conj().T @ inputs
-        gain, lean = np.linalg.lstsq(gram, inputs.conj().T @ wanted)[0]
+        gain, lean = least_squares(inputs, wanted)
         noise = (wanted - inputs @ [gain, lean]).var()
         if not gain or noise >= (1 - _MATCHING * explained) * wanted.var():
             return None
-        return float((lean / gain).real), float(self._per_symbol * noise / abs(gain) ** 2 / gram[1, 1].real)
+        return float((lean / gain).real), float(self._per_symbol * noise / np.linalg.norm(gain * inputs[:, 1]) ** 2)
 
     def _neighbours(self, points: NDArray[Any]) -> NDArray[Any]:
         """For each symbol but the outermost, those around it. I and Q are separate, as offset QPSK needs."""
