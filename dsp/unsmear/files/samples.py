@@ -139,6 +139,11 @@ def centred(values: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
+def excerpt(samples: Sliceable, start: int, stop: int) -> NDArray[Any]:
+    """These rows, `centred`, with zeros for any that lie beyond the ends."""
+    return padded(centred(samples[max(start, 0) : stop]), -start, stop - len(samples))
+
+
 class Spool:
     """Rows that are appended and later sliced, kept in a temporary file once they are many."""
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy.fft  # `scipy.signal` loads on first use
 from numpy.typing import NDArray
 
-from unsmear.files.samples import Lazy, Sliceable, backwards, centred, columns, spans
+from unsmear.estimation.carrier import tone
+from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN, Match, correlation, match, strongest_path
+from unsmear.files.samples import Lazy, Sliceable, backwards, centred, columns, excerpt, spans
 from unsmear.recording.extent import EDGE, EndFinder
-from unsmear.recording.matching import COHERENT_SYMBOLS, MARGIN, Match, match
 from unsmear.recording.references import Pattern
 
 _WINDOW = 1 << 17  # samples searched at once
@@ -113,9 +113,8 @@ def twins(pattern: Pattern, other: Pattern, place: Alignment) -> list[int]:
     offsets, least = set[int](), _TWINS * np.vdot(told, told).real
     for first, last in spans(0, pattern.period):
         symbols = pattern.symbols(first, last + len(told) - 1)
-        for template in (told.conj(), told):
-            likeness = abs(scipy.signal.oaconvolve(symbols, template[::-1], "valid"))
-            offsets.update((stretch.start - first - np.flatnonzero(likeness > least)).tolist())
+        likeness = abs(correlation(symbols, np.array([told, told.conj()]), range(last - first))).max(axis=0)
+        offsets.update((stretch.start - first - np.flatnonzero(likeness > least)).tolist())
     return sorted(offsets)
 
 
@@ -125,11 +124,11 @@ def through_fades(samples: Sliceable, per_symbol: int, pattern: Pattern, found: 
     whole = range(symbols) if found.is_loop else found.known
 
     def arrives(stretch: range) -> bool:
-        place, reach = found.offset * per_symbol + found.phase, _CURSOR_REACH * per_symbol
-        lags = range(place - reach, place + reach)
-        paths = [(column, divmod(lag, per_symbol)) for column in columns(samples) for lag in lags]
-        trials = (_Trial(column, per_symbol, pattern, *lag, found.mirrored) for column, lag in paths)
-        return any(trial.match(stretch).evidence > MARGIN + np.log(len(paths)) for trial in trials)
+        first, reach = stretch.start * per_symbol + found.phase, _CURSOR_REACH * per_symbol
+        near = excerpt(samples, first - reach, first + reach + len(stretch) * per_symbol)
+        sent = pattern.symbols(stretch.start - found.offset, stretch.stop - found.offset)
+        *_, matched = strongest_path(near.conj() if found.mirrored else near, sent, per_symbol)
+        return bool(matched.evidence > MARGIN + np.log(2 * reach * near[0].size))
 
     start = whole.start if arrives(whole[:COHERENT_SYMBOLS]) else found.present.start
     stop = whole.stop if arrives(whole[-COHERENT_SYMBOLS:]) else found.present.stop
@@ -156,25 +155,22 @@ def _candidates(
     for received, sent in pairs:
         if not len(received) or not len(sent):
             continue
-        pulses = np.zeros(len(sent) * per_symbol, sent.dtype)
-        pulses[::per_symbol] = sent - sent.mean()
-        size = scipy.fft.next_fast_len(len(received) + len(pulses))
-        spectrum = scipy.fft.fft((received - received.mean()).astype(np.complex64), size)
-        lags = (np.arange(size) + len(pulses)) % size - len(pulses)
-        is_free, echoes = np.ones(size, bool), (_CURSOR_REACH + 1) * per_symbol
+        overlapping = range(-len(sent) * per_symbol, len(received))
+        lags = np.arange(overlapping.start, overlapping.stop)
+        is_free, echoes = np.ones(len(lags), bool), (_CURSOR_REACH + 1) * per_symbol
         for lag in taken:
             is_free &= (lags - lag + echoes) % (pattern.period * per_symbol) > 2 * echoes
         if not is_free.any():
             return
-        for mirrored in (False, True) if pattern.constellation.is_complex else (False,):
-            template = scipy.fft.fft(pulses.conj() if mirrored else pulses, size)
-            strength = abs(scipy.fft.ifft(spectrum * template.conj())) * is_free
+        templates = np.array([sent - sent.mean(), np.conj(sent - sent.mean())][: pattern.constellation.rails])
+        strengths = abs(correlation(received - received.mean(), templates, overlapping, per_symbol)) * is_free
+        for mirrored, strength in zip((False, True), strengths, strict=False):
             # The first of several copies; but a pattern that repeats within itself also fits well a period away.
             tolerance = _AS_GOOD if pattern.period == len(pattern) else _IDENTICAL
             peaks = lags[strength >= tolerance * strength.max()]
             reach = min(EDGE, pattern.period // 2) * per_symbol
             near = peaks[abs(peaks - peaks[abs(peaks).argmin()]) <= reach]
-            for lag in dict.fromkeys([near[strength[near].argmax()], lags[strength.argmax()]]):
+            for lag in dict.fromkeys([near[strength[near - lags[0]].argmax()], lags[strength.argmax()]]):
                 yield int(lag), mirrored
 
 
@@ -194,7 +190,7 @@ class _Trial:
         self._received, self._per_symbol = samples, per_symbol
 
     def match(self, stretch: range) -> Match:
-        return match(self.samples[stretch.start : stretch.stop], self.symbols[stretch.start : stretch.stop])
+        return match(centred(self.samples[stretch.start : stretch.stop]), self.symbols[stretch.start : stretch.stop])
 
     def first_match(self, shared: range, threshold: float) -> tuple[range, Match] | None:
         """The first stretch in which the pattern is detected, or the one after if that holds more of it."""
@@ -207,13 +203,13 @@ class _Trial:
     def at_main_cursor(self, stretch: range, matched: Match) -> "tuple[_Trial, tuple[range, Match]]":
         """The trial at the strongest sample nearby: before a slip or in a drift, an echo may have matched."""
         symbols, step = self.symbols[stretch.start : stretch.stop], self._per_symbol
-        template = (symbols - symbols.mean()) * np.exp(2j * np.pi * matched.frequency * np.arange(len(symbols)))
+        template = (symbols - symbols.mean()) * tone(matched.frequency, len(symbols))
         first = stretch.start * step + self.phase
         reach = min(_CURSOR_REACH, self.pattern.period // 2) * step
-        start = max(first - reach, 0)
-        received = centred(self._received[start : first + reach + len(symbols) * step])
-        received = np.pad(received.conj() if self.mirrored else received, (start - first + reach, 2 * reach + step))
-        strengths = [abs(np.vdot(template, received[lag::step][: len(symbols)])) for lag in range(2 * reach + 1)]
+        received = excerpt(self._received, first - reach, first + reach + len(symbols) * step)
+        strengths = abs(
+            correlation(received.conj() if self.mirrored else received, template, range(2 * reach + 1), step)
+        )
         if max(strengths) * _AS_GOOD <= strengths[reach]:
             return self, (stretch, matched)
         offset, phase = divmod(self.offset * step + self.phase + int(np.argmax(strengths)) - reach, step)

@@ -1,21 +1,18 @@
 """A blind start: decisions from a stretch where the eye has opened, to train on in place of a reference."""
 
 from collections.abc import Callable, Iterator
-from itertools import product
 from typing import Any
 
 import numpy as np
-import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from unsmear.constellation import Constellation, Labels, Reference
 from unsmear.equalizer import Equalizer
+from unsmear.estimation.search import delay_profile, match, strongest_path
 from unsmear.files.samples import Sliceable, centred, columns, spans
 from unsmear.recording.block_filter import blind_decisions
 from unsmear.recording.conventions import with_unknown
 from unsmear.recording.design import auxiliary
-from unsmear.recording.matching import match
 from unsmear.recording.training import Training
 from unsmear.settings import EqualizerSettings
 
@@ -83,9 +80,7 @@ def _strongest_gain(samples: NDArray[Any], per_symbol: int, start: int, points: 
     near = centred(samples[first : (start + len(points) + _CURSOR_REACH) * per_symbol])
     if len(near) < len(points) * per_symbol or not len(points):
         return 0
-    shifted = sliding_window_view(near.reshape(len(near), -1), len(points) * per_symbol, axis=0)[..., ::per_symbol]
-    spectra = scipy.fft.fft((shifted * points.conj()).astype(np.complex64), 2 * len(points))
-    return float(np.sqrt((abs(spectra) ** 2).sum(axis=1).max())) / len(points)
+    return float(np.sqrt(delay_profile(near, points, per_symbol).sum(axis=1).max()))
 
 
 def symmetries(labels: Labels | Reference, constellation: Constellation) -> Iterator[Reference]:
@@ -101,18 +96,12 @@ def _at_main_cursor(training: Training, samples: Sliceable, per_symbol: int, con
     labels = (
         training.labels[_CURSOR_REACH:-_CURSOR_REACH] if len(training.labels) > 8 * _CURSOR_REACH else training.labels
     )
-    training = Training(training.start + (len(training.labels) - len(labels)) // 2, labels, len(labels))
-
-    def gain(column: Sliceable, place: int, labels: Reference) -> complex:
-        received = column[place : place + len(labels) * per_symbol][::per_symbol]
-        return match(received, constellation.modulate(labels[: len(received)])).gain
-
-    starts = _starts(training, len(samples) // per_symbol, _CURSOR_REACH)
-    paths = product(columns(samples), range(starts.start * per_symbol, starts.stop * per_symbol))
-    column, place = max(paths, key=lambda path: abs(gain(path[0], path[1], labels)))
-    labels = max(symmetries(labels, constellation), key=lambda labels: gain(column, place, labels).real)
-    return Training(place // per_symbol, labels, len(labels))
-
-
-def _starts(training: Training, symbols: int, reach: int) -> range:
-    return range(max(training.start - reach, 0), min(training.start + reach, symbols - len(training.labels)) + 1)
+    start = training.start + (len(training.labels) - len(labels)) // 2
+    first, stop = max(start - _CURSOR_REACH, 0), min(start + len(labels) + _CURSOR_REACH, len(samples) // per_symbol)
+    near = centred(samples[first * per_symbol : stop * per_symbol])
+    lag, column, _ = strongest_path(near, constellation.modulate(labels), per_symbol)
+    received = columns(near)[column][lag:][::per_symbol][: len(labels)]
+    labels = max(
+        symmetries(labels, constellation), key=lambda it: match(received, constellation.modulate(it)).gain.real
+    )
+    return Training(first + lag // per_symbol, labels, len(labels))

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
 
 from unsmear.constellation import NO_LABEL, Constellation, Labels, Reference
+from unsmear.estimation.carrier import PHASE_WINDOW, aided_carrier, blind_carrier
 from unsmear.estimation.least_squares import solve
-from unsmear.files.samples import Sliceable, centred, padded, windows_of
+from unsmear.files.samples import Sliceable, excerpt, windows_of
 
 OPEN = 0.8
 """Of a closed eye's MSE: some 10% of the decisions on a rail are wrong, which still trains and steers."""
@@ -19,7 +18,6 @@ BLIND_REACH = 48
 _SYMBOLS_PER_TAP = 24  # with fewer, a filter can bend noise into something like symbols
 _MOST_TAPS = 192  # of all inputs together: the work grows with their square
 _NOISE_FLOOR = 1e-3  # of the samples' power: directions weaker than this hold only noise
-_PHASE_WINDOW = 129  # symbols averaged for the carrier's phase
 _REFITS = 8  # to the filter's own decisions, after which they hardly change
 _CHECKING_REACH = 16  # symbols on either side
 _CLEAN = 0.65  # of a closed eye's MSE: some 5% of the decisions on a rail are wrong
@@ -44,10 +42,11 @@ class BlockFilter:
         output = self._windows @ self.weights(target)
         return np.asarray(output / (output.std() or 1))
 
-    def refine(self, output: NDArray[Any], constellation: Constellation, carrier: Any = 1) -> NDArray[Any]:
+    def refine(self, output: NDArray[Any], constellation: Constellation, carrier: NDArray[Any]) -> NDArray[Any]:
         """Fit to the output's own decisions again and again, and return it without its carrier."""
         for _ in range(_REFITS):
-            turn = carrier * _phase(output / carrier, constellation.modulate(constellation.nearest(output / carrier)))
+            steady = output / carrier
+            turn = carrier * aided_carrier(steady, constellation.modulate(constellation.nearest(steady)))
             output = self.fit(constellation.modulate(constellation.nearest(output / turn)) * turn)
         output = output / turn
         return np.asarray(output if constellation.is_complex else output.real)
@@ -81,7 +80,7 @@ def clean_decisions(
         windows = np.hstack([windows, windows.conj()])
     filters = BlockFilter(windows)
     output = filters.fit(points)
-    output = filters.refine(output, constellation, _phase(output, points))
+    output = filters.refine(output, constellation, aided_carrier(output, points))
     if _closure(output, constellation) > _CLEAN:
         return None
     labels = constellation.nearest(output).astype(np.int16)
@@ -109,7 +108,8 @@ def blind_decisions(samples: Sliceable, per_symbol: int, stretch: range, constel
         for _ in range(_BLIND_STEPS):
             gaussian_share = 2 * output + np.mean(output**2) * output.conj()
             output = filters.fit(gaussian_share - abs(output) ** 2 * output)
-        output = filters.refine(output, constellation, _blind_carrier(output, constellation))
+        carrier = blind_carrier(output, constellation, 2 * PHASE_WINDOW, sweeps=False)  # a power's line is fainter
+        output = filters.refine(output, constellation, carrier)
         if (share := _closure(output, constellation)) < least:
             best, least = constellation.nearest(output), share
     return best
@@ -118,36 +118,13 @@ def blind_decisions(samples: Sliceable, per_symbol: int, stretch: range, constel
 def _guided_windows(samples: Sliceable, per_symbol: int, start: int, points: NDArray[Any], reach: int) -> NDArray[Any]:
     """The windows of the symbols from `start` on, without the carrier that their points show."""
     windows, own = _windows(samples, per_symbol, range(start, start + len(points)), reach)
-    strongest = max(own, key=lambda column: abs(_smoothed(column * points.conj())).sum())
-    return np.asarray(windows * np.reshape(np.conj(_phase(strongest, points)), (-1, 1)))
+    return np.asarray(windows * aided_carrier(own.T, points).conj()[:, None])
 
 
 def _windows(samples: Sliceable, per_symbol: int, stretch: range, reach: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """A row for each symbol with the samples up to `reach` symbols around it; and a row for each of its own samples."""
     inputs = samples[:1].size
     side = min(reach * per_symbol, min(len(stretch) // _SYMBOLS_PER_TAP, _MOST_TAPS) // 2 // inputs)
-    first, last = stretch.start * per_symbol - side, stretch.stop * per_symbol + side
-    received = padded(centred(samples[max(first, 0) : last]), -first, last - len(samples))
+    received = excerpt(samples, stretch.start * per_symbol - side, stretch.stop * per_symbol + side)
     windows = windows_of(received, 2 * side + per_symbol, per_symbol)
     return windows, windows[:, side * inputs : (side + per_symbol) * inputs].T
-
-
-def _blind_carrier(output: NDArray[Any], constellation: Constellation) -> Any:
-    """From the line in the power of the output that the constellation's symmetry leaves without modulation."""
-    if np.isrealobj(output):
-        return 1
-    order = constellation.symmetry
-    line = output**order * np.mean(constellation.points**order).conj()
-    frequency = scipy.fft.fftfreq(len(line))[abs(scipy.fft.fft(line)).argmax()]
-    ramp = 2 * np.pi * frequency * np.arange(len(line))
-    wander = np.unwrap(np.angle(_smoothed(_smoothed(line * np.exp(-1j * ramp)))))
-    return np.exp(1j * (ramp + wander) / order)
-
-
-def _phase(output: NDArray[Any], points: NDArray[Any]) -> Any:
-    """The slow turn of the output against the points, which real samples do not have."""
-    return np.exp(1j * np.angle(_smoothed(output * points.conj()))) if np.iscomplexobj(output) else 1
-
-
-def _smoothed(values: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(uniform_filter1d(values, _PHASE_WINDOW))

@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from unsmear.bursts.finder import Finder
 from unsmear.estimation.least_squares import least_squares, windows
+from unsmear.estimation.search import match, strongest_path
 from unsmear.files.samples import Sliceable, centred
 from unsmear.recording.alignment import Alignment
-from unsmear.recording.matching import match
 from unsmear.recording.references import Pattern
 from unsmear.results import Block
 from unsmear.settings import MAX_PREAMBLE, EqualizerSettings
@@ -64,12 +64,9 @@ def occurrences(samples: Sliceable, settings: EqualizerSettings, stretch: range)
 def placed(samples: Sliceable, settings: EqualizerSettings, start: int) -> Alignment:
     """The find of a preamble that is known to start at this symbol."""
     step, points = settings.samples_per_symbol, _points(settings)
-    received = samples[start * step : (start + len(points)) * step]
-    matches = [match(stream, points) for stream in _streams(received, step)]
-    best = int(np.argmax([abs(matched.gain) for matched in matches]))
-    phase, column = divmod(best, settings.inputs)
+    phase, column, matched = strongest_path(centred(samples[start * step : (start + len(points)) * step]), points, step)
     present = range(start, min(start + len(settings.preamble or ()), len(samples) // step))
-    return Alignment(start, phase, present, present, False, 0, False, matches[best].gain, column=column)
+    return Alignment(start, phase, present, present, False, 0, False, matched.gain, column=column)
 
 
 class BurstLog:
@@ -84,14 +81,9 @@ class BurstLog:
         held, step = np.concatenate([self._undecided, samples.reshape(-1, self._undecided.shape[1])]), self._step
         for start in (event.symbol for event in block.events if event.kind == "burst"):
             received = held[(start - block.start) * step :][: len(self._points) * step]
-            self.bursts.append(Burst(start, max(_snr_db(stream, self._points) for stream in _streams(received, step))))
+            streams = [stream for phase in range(step) for stream in received[phase::step].T]
+            self.bursts.append(Burst(start, max(_snr_db(stream, self._points) for stream in streams)))
         self._undecided = held[len(block.decisions) * step :]
-
-
-def _streams(received: NDArray[Any], step: int) -> list[NDArray[Any]]:
-    """One sample a symbol: each input at the first phase, then each at the next."""
-    rows = received.reshape(len(received), -1)
-    return [stream for phase in range(step) for stream in rows[phase::step].T]
 
 
 def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
@@ -101,7 +93,7 @@ def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
     valid = np.isfinite(received[rows])
     time = np.flatnonzero(valid) if valid.sum() > 2 * taps else np.arange(len(rows))
     wanted, neighbours = centred(received)[rows[time]], windows(points, taps)[time]
-    frequency = match(received, points).frequency
+    frequency = match(centred(received), points).frequency
     for _ in range(_REFITS):
         carrier = np.exp(2j * np.pi * frequency * time) if np.iscomplexobj(wanted) else np.ones(len(time))
         inputs = np.column_stack([neighbours * carrier[:, None], np.ones(len(time))])

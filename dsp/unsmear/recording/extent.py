@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from unsmear.estimation.carrier import tone
+from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN, match
 from unsmear.files.samples import Sliceable, centred
-from unsmear.recording.matching import COHERENT_SYMBOLS, MARGIN, match
 from unsmear.recording.references import Pattern
 
 EDGE = 32
@@ -44,13 +45,13 @@ class EndFinder:
         return boundary if abs(edge - boundary) <= EDGE and not self.pattern.endless else max(edge - EDGE, matched_at)
 
     def _holds(self, start: int, stop: int) -> bool:
-        matched = match(self.samples[max(start, 0) : stop], self.symbols[max(start, 0) : stop])
+        matched = match(centred(self.samples[max(start, 0) : stop]), self.symbols[max(start, 0) : stop])
         return matched.evidence > _PROBE_THRESHOLD and abs(matched.gain) > self.gain / 2
 
     def _edge(self, start: int, stop: int) -> int:
         """The likeliest change point: where the sum of each symbol's agreement, less half its due, is greatest."""
         samples, symbols = centred(self.samples[start:stop]), self.symbols[start:stop]
         matched = match(samples, symbols)
-        carrier = np.exp(2j * np.pi * matched.frequency * np.arange(stop - start) + 1j * np.angle(matched.gain))
+        carrier = tone(matched.frequency, stop - start) * np.sign(matched.gain)
         agreement = (samples * (symbols * carrier).conj()).real - abs(matched.gain) / 2 * abs(symbols) ** 2
         return stop - int(np.cumsum(agreement)[::-1].argmax())

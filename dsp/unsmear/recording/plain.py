@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.ndimage import maximum_filter1d
 
 from unsmear.constellation import Constellation, Labels
+from unsmear.estimation.carrier import blind_carrier, moving_mean
 from unsmear.files.samples import Sliceable, spans
 from unsmear.recording.conventions import bit_llrs, turned
 from unsmear.recording.decoding import part
@@ -20,8 +21,6 @@ from unsmear.results import Block
 _LEVEL_WINDOW = 257  # symbols for gain and offset: a discriminator gives each burst an offset of its own
 _LEVEL_REFITS = 2  # to the decisions, so that a surplus of ones is not taken for an offset
 _PHASE_WINDOW = 17  # symbols for each bit of one: short enough for the chirp of a transmitter that has just been keyed
-_FREQUENCY_LAG = 4  # symbols between the phases compared: BPSK may then be a sixteenth of the symbol rate off
-_FREQUENCY_WINDOW = 129
 _EYE_WINDOW = 129
 _OPEN = 0.16  # the variance on a rail, over the squared half gap, at which 6 decisions in 1,000 are wrong
 _JUDGED = 65  # symbols over which the two are compared
@@ -47,11 +46,13 @@ def sliced(samples: NDArray[Any], constellation: Constellation) -> Sliced:
     if np.isrealobj(values):
         values = values - values.mean()
     elif constellation.has_constant_modulus:
-        values = _without_carrier(values, constellation)
+        values = (
+            values * blind_carrier(values, constellation, _PHASE_WINDOW * constellation.bits | 1, sweeps=True).conj()
+        )
     values = values if constellation.is_complex else values.real
     soft = _levelled(values, constellation, has_offset=np.isrealobj(samples))
     decisions = constellation.nearest(soft)
-    noise = _mean(abs(soft - constellation.modulate(decisions)) ** 2, _EYE_WINDOW) / constellation.rails + _TINY
+    noise = moving_mean(abs(soft - constellation.modulate(decisions)) ** 2, _EYE_WINDOW) / constellation.rails + _TINY
     return Sliced(soft, decisions, noise, noise < _OPEN * constellation.half_gap**2)
 
 
@@ -90,13 +91,13 @@ class Fallback:
         plain = sliced(self._samples[first : first + len(equalized.decisions)], constellation)
         points = constellation.modulate(equalized.decisions)
         # By how many steps of the symmetry the slicer is turned against the equalizer, around each symbol.
-        angles = np.angle(_mean(plain.soft * points.conj(), _JUDGED)) / (2 * np.pi) * constellation.symmetry
+        angles = np.angle(moving_mean(plain.soft * points.conj(), _JUDGED)) / (2 * np.pi) * constellation.symmetry
         apart = np.rint(angles).astype(int) % constellation.symmetry
         excess = (
             abs(plain.soft - points * constellation.turn(apart)) ** 2
             - abs(plain.soft - constellation.modulate(plain.decisions)) ** 2
         )
-        evidence = _mean(excess, _JUDGED) * _JUDGED / (2 * plain.noise)
+        evidence = moving_mean(excess, _JUDGED) * _JUDGED / (2 * plain.noise)
         is_plain = maximum_filter1d(plain.is_open & (evidence > _DECISIVE), 2 * _SPREAD + 1) | self._everywhere
         changes = start + 1 + np.flatnonzero(np.diff(is_plain[start - first : stop - first]))
         pieces = []
@@ -120,27 +121,16 @@ class Fallback:
         return Block(like.start, self._constellation.nearest(soft), soft.astype(like.soft.dtype), llrs=llrs)
 
 
-def _without_carrier(values: NDArray[Any], constellation: Constellation) -> NDArray[Any]:
-    order = constellation.symmetry
-    line = abs(values) ** 2 * np.exp(1j * order * np.angle(values / constellation.points[0]))
-    advances = _mean(line * np.roll(line, _FREQUENCY_LAG).conj(), _FREQUENCY_WINDOW)
-    ramp = np.cumsum(np.angle(advances)) / _FREQUENCY_LAG
-    phase = ramp + np.unwrap(np.angle(_mean(line * np.exp(-1j * ramp), _PHASE_WINDOW * constellation.bits | 1)))
-    return np.asarray(values * np.exp(-1j * phase / order))
-
-
 def _levelled(values: NDArray[Any], constellation: Constellation, has_offset: bool) -> NDArray[Any]:
     values = values / (values.std() or 1)
-    mean = _mean(values, _LEVEL_WINDOW) if has_offset else 0
-    soft: NDArray[Any] = (values - mean) / np.sqrt(abs(_mean(abs(values - mean) ** 2, _LEVEL_WINDOW)) + _TINY)
+    mean = moving_mean(values, _LEVEL_WINDOW) if has_offset else 0
+    soft: NDArray[Any] = (values - mean) / np.sqrt(abs(moving_mean(abs(values - mean) ** 2, _LEVEL_WINDOW)) + _TINY)
     for _ in range(_LEVEL_REFITS):
         points = constellation.modulate(constellation.nearest(soft)).astype(values.dtype)
-        surplus = _mean(points, _LEVEL_WINDOW) if has_offset else 0
-        spread = _mean(abs(points) ** 2, _LEVEL_WINDOW) - np.abs(surplus) ** 2
-        gain = abs(_mean(values * points.conj(), _LEVEL_WINDOW) - mean * surplus) / np.maximum(spread, _OPEN) + _TINY
+        surplus = moving_mean(points, _LEVEL_WINDOW) if has_offset else 0
+        spread = moving_mean(abs(points) ** 2, _LEVEL_WINDOW) - np.abs(surplus) ** 2
+        gain = (
+            abs(moving_mean(values * points.conj(), _LEVEL_WINDOW) - mean * surplus) / np.maximum(spread, _OPEN) + _TINY
+        )
         soft = (values - mean) / gain + surplus
     return soft
-
-
-def _mean(values: NDArray[Any], window: int) -> NDArray[Any]:
-    return np.asarray(uniform_filter1d(values, window))

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from unsmear.bursts.finder import WIDEST_OFFSET
 from unsmear.errors import UnsmearError
+from unsmear.estimation.search import COHERENT_SYMBOLS
 from unsmear.files.samples import CHUNK, Lazy, Sliceable, columns, spans, together
 from unsmear.files.table import Capture
 from unsmear.recording.alignment import Alignment, realign, through_fades
@@ -21,7 +22,6 @@ from unsmear.recording.blind import blind_training
 from unsmear.recording.bursts import SEARCHED, occurrences, placed, with_preamble
 from unsmear.recording.dropped import mended
 from unsmear.recording.extent import EDGE
-from unsmear.recording.matching import COHERENT_SYMBOLS
 from unsmear.recording.rate_check import other_rate, ratio_of
 from unsmear.recording.references import Pattern
 from unsmear.recording.scoring import Score, unequalized

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from unsmear.constellation import NO_LABEL, Labels, Reference
 from unsmear.errors import UnsmearError
+from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN
 from unsmear.files.samples import Sliceable, centred, columns, cyclic
 from unsmear.files.table import ChoiceNeededError, as_complex
 from unsmear.recording import prbs
@@ -19,7 +20,6 @@ from unsmear.recording.alignment import Alignment, align, matched_in, twins
 from unsmear.recording.blind import BLIND_TRIED, blind_training, symmetries
 from unsmear.recording.block_filter import BLIND_REACH, blind_decisions, clean_decisions
 from unsmear.recording.conventions import Convention, conventions
-from unsmear.recording.matching import COHERENT_SYMBOLS, MARGIN
 from unsmear.recording.references import Pattern, ReferenceKind, are_rails, as_gray_prbs, evident_kind, interpret
 from unsmear.recording.straightening import straightened
 from unsmear.recording.training import Training

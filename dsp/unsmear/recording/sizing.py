@@ -8,8 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from unsmear.estimation.carrier import aided_carrier
 from unsmear.estimation.least_squares import least_squares, solve
-from unsmear.files.samples import Sliceable, centred, padded, windows_of
+from unsmear.files.samples import Sliceable, excerpt, windows_of
 from unsmear.settings import MAX_FEEDBACK_TAPS, MAX_TAPS
 
 MOST_SYMBOLS = 6000
@@ -25,8 +26,6 @@ _SYMBOLS_PER_WEIGHT = 3  # with fewer, a fit says more about the noise than abou
 _FIT_PRICE = 3  # Akaike's 2 for each weight and symbol, and 1 for choosing among many fits
 _LEAST_MSE = 1e-4  # below 40 dB, more taps gain nothing that a decision shows
 _PHASE_REACH = 8  # samples on either side, in the short filter that shows the carrier's phase
-_PHASE_WINDOWS = (255, 127)  # symbols averaged: more before that filter has cleaned them than after
-_FEWEST_FOR_PHASE = 512  # symbols: over fewer, the phase is taken to be steady
 
 
 class Sizes(NamedTuple):
@@ -46,8 +45,7 @@ class Sizer:
         self._distinct = min(distinct, self._count)
         self._inputs = inputs = samples[:1].size
         self._reach = reach = _REACH // inputs
-        first, last = start * per_symbol - reach, (start + len(symbols)) * per_symbol + reach
-        received = padded(centred(samples[max(first, 0) : last]), -first, last - len(samples))
+        received = excerpt(samples, start * per_symbol - reach, (start + len(symbols)) * per_symbol + reach)
         windows = windows_of(received, 2 * reach + per_symbol, per_symbol)
         if np.iscomplexobj(received):
             near = windows[:, (reach - _PHASE_REACH) * inputs : (reach + _PHASE_REACH + 1) * inputs]
@@ -109,14 +107,6 @@ class Sizer:
 def _carrier(windows: NDArray[Any], symbols: NDArray[Any], streams: int) -> NDArray[Any]:
     """The slow wander of the carrier's phase, which the equalizer will track and which would hide the rest."""
     known = symbols != 0
-    if known.sum() < _FEWEST_FOR_PHASE:
-        return np.ones(len(symbols), complex)
-    turn = np.ones(len(symbols), complex)
-    own = windows[:, _PHASE_REACH * streams :][:, :streams].T
-    output = max(own, key=lambda it: abs(np.convolve(it * symbols.conj(), np.ones(_PHASE_WINDOWS[0]))).sum())
-    for width in _PHASE_WINDOWS:
-        turn = np.exp(1j * np.angle(np.convolve(output * symbols.conj(), np.hanning(width), "same")))
-        turn *= np.exp(-1j * np.angle(turn.sum()))
-        inputs = np.hstack([windows, windows.conj()])
-        output = inputs @ least_squares(inputs[known], (symbols * turn)[known])
-    return turn
+    turn = aided_carrier(windows[:, _PHASE_REACH * streams :][:, :streams], symbols)
+    inputs = np.hstack([windows, windows.conj()])
+    return aided_carrier(inputs @ least_squares(inputs[known], (symbols * turn)[known]), symbols)

@@ -7,11 +7,11 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
 from unsmear.constellation import NO_LABEL, Labels, Reference
 from unsmear.errors import UnsmearError
+from unsmear.estimation.search import correlation
 from unsmear.files.samples import Lazy, Sliceable, cyclic
 from unsmear.recording.alignment import align
 from unsmear.recording.block_filter import clean_decisions
@@ -195,9 +195,7 @@ class Follower:
         for reach in _REACHES:
             place = start - self._pose.offset
             around = self._sent.pattern.symbols(place - reach, place + len(points) + reach)
-            size = scipy.fft.next_fast_len(len(around))
-            spectrum = scipy.fft.fft(around, size) * scipy.fft.fft(points - points.mean(), size).conj()
-            match = scipy.fft.ifft(spectrum)[2 * reach :: -1].conj()
+            match = correlation(around, points - points.mean(), range(2 * reach + 1))[::-1].conj()
             peaks = np.flatnonzero(abs(match) >= _AS_GOOD * abs(match).max())
             peak = int(peaks[abs(peaks - reach).argmin()])
             pose = _Pose(self._pose.offset + peak - reach, round(np.angle(match[peak]) / (2 * np.pi) * order) % order)

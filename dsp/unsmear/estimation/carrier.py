@@ -1,0 +1,72 @@
+"""The carrier of a block of samples, at one sample a symbol. Frequencies are in cycles a symbol.
+
+The modulation is taken off first, by the symbols or by a power. That leaves a spectral line in noise.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.fft
+from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
+
+from unsmear.constellation import Constellation
+
+PHASE_WINDOW = 129
+"""Symbols averaged for a phase: it is then good to 0.06 rad at 0 dB, and follows an oscillator's wander."""
+
+_ZERO_PADDING = 16  # places a frequency to within a thirty-second of a turn over the block
+_FREQUENCY_LAG = 4  # symbols between the phases compared: BPSK may then be a sixteenth of the symbol rate off
+
+
+def tone(frequency: float, count: int) -> NDArray[np.complex128]:
+    """So many samples of a steady carrier, from a phase of zero."""
+    return np.exp(2j * np.pi * frequency * np.arange(count))
+
+
+def moving_mean(values: NDArray[Any], window: int = PHASE_WINDOW) -> NDArray[Any]:
+    """Along the last axis, of the values on both sides."""
+    return np.asarray(uniform_filter1d(values, window))
+
+
+def spectrum(line: NDArray[Any], padding: int) -> NDArray[Any]:
+    """The sums along the last axis, with each frequency of an FFT taken out. Real values have only the first, zero."""
+    if np.isrealobj(line):
+        return np.asarray(line.sum(axis=-1, keepdims=True))
+    return np.asarray(scipy.fft.fft(line.astype(np.complex64), padding * line.shape[-1]))
+
+
+def spectral_line(line: NDArray[Any]) -> tuple[complex, float]:
+    """The peak of the `spectrum`, whose angle is the first phase; and its frequency, which is the likeliest."""
+    sums = spectrum(line, _ZERO_PADDING)
+    peak = int(abs(sums).argmax())
+    return sums[peak].item(), (peak / len(sums) + 0.5) % 1 - 0.5
+
+
+def aided_carrier(samples: NDArray[Any], symbols: NDArray[Any]) -> NDArray[Any]:
+    """The slow turn of the samples against the symbols, of which unknown ones are zero. Real samples have none.
+
+    Of several columns, it is that of the one which follows the symbols best.
+    """
+    if np.isrealobj(samples):
+        return np.ones(len(samples), np.float32)
+    lines = moving_mean(samples.reshape(len(samples), -1).T * symbols.conj())
+    return np.asarray(np.exp(1j * np.angle(lines[abs(lines).sum(axis=1).argmax()])))
+
+
+def blind_carrier(samples: NDArray[Any], constellation: Constellation, window: int, sweeps: bool) -> NDArray[Any]:
+    """The carrier but for a turn of the constellation's symmetry, after Viterbi and Viterbi. Real samples have none.
+
+    The frequency is taken from the whole block. If it `sweeps` it is followed, which needs the strong line of PSK.
+    """
+    if np.isrealobj(samples):
+        return np.ones(len(samples), np.float32)
+    order = constellation.symmetry
+    power = 2 if constellation.has_constant_modulus else order  # the outer points of QAM make its line
+    line = np.sign(samples) ** order * abs(samples) ** power * np.mean(constellation.points**order).conj()
+    if sweeps:
+        ramp = np.cumsum(np.angle(moving_mean(line * np.roll(line, _FREQUENCY_LAG).conj()))) / _FREQUENCY_LAG
+    else:
+        ramp = 2 * np.pi * spectral_line(line)[1] * np.arange(len(line))
+    wander = np.unwrap(np.angle(moving_mean(line * np.exp(-1j * ramp), window)))
+    return np.asarray(np.exp(1j * (ramp + wander) / order))
