@@ -10,7 +10,6 @@ from unsmear.analysis.bounds import EDGE, Yardstick, bit_errors, yardstick_error
 from unsmear.analysis.matching import matched
 from unsmear.constellation import NO_LABEL, Constellation, Labels
 from unsmear.equalizer import Equalizer
-from unsmear.estimation.search import correlation
 from unsmear.link.link import Link
 from unsmear.link.settings import LinkSettings
 from unsmear.results import Block
@@ -116,7 +115,7 @@ def _resolve_ambiguity(decisions: Labels, labels: Labels, constellation: Constel
     table = constellation.points
     reach = EDGE // 4
     sent, decided = table[labels[-EDGE + reach : -reach]], table[decisions[-EDGE:]]
-    matches = np.array([correlation(version, sent, range(2 * reach + 1)) for version in (decided, decided.conj())])
+    matches = np.array([np.correlate(version, sent) for version in (decided, decided.conj())])
     mirrored, lag = np.unravel_index(abs(matches).argmax(), matches.shape)
     rotation = matches[mirrored, lag].conj() / abs(matches[mirrored, lag])
     relabelled = constellation.nearest(rotation * (table.conj() if mirrored else table))

@@ -19,11 +19,6 @@ _ZERO_PADDING = 16  # places a frequency to within a thirty-second of a turn ove
 _FREQUENCY_LAG = 4  # symbols between the phases compared: BPSK may then be a sixteenth of the symbol rate off
 
 
-def tone(frequency: float, count: int) -> NDArray[np.complex128]:
-    """So many samples of a steady carrier, from a phase of zero."""
-    return np.exp(2j * np.pi * frequency * np.arange(count))
-
-
 def moving_mean(values: NDArray[Any], window: int = PHASE_WINDOW) -> NDArray[Any]:
     """Along the last axis, of the values on both sides."""
     return np.asarray(uniform_filter1d(values, window))

@@ -46,7 +46,7 @@ def match(samples: NDArray[Any], symbols: NDArray[Any]) -> Match:
     """Compare one sample a symbol, without an offset, with the symbols."""
     known = symbols != 0
     symbols = (symbols - symbols[known].mean()) * known if known.any() else symbols
-    count, energy = np.count_nonzero(known), np.linalg.norm(symbols) ** 2
+    count, energy = int(known.sum()), np.linalg.norm(symbols) ** 2
     scale = np.linalg.norm(samples[known]) * np.sqrt(energy)
     if count < _FEWEST_MATCHED or not scale:
         return Match(0, 0, 0)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.estimation.carrier import tone
 from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN, Match, correlation, match, strongest_path
 from unsmear.files.samples import Lazy, Sliceable, backwards, centred, columns, excerpt, spans
 from unsmear.recording.extent import EDGE, EndFinder
@@ -85,9 +84,12 @@ def align(
                     offset, phase = divmod(start + lag - first * per_symbol, per_symbol)
                     trial = _Trial(inputs[column], per_symbol, pattern, offset, phase, mirrored)
                     shared = range(max(offset + first, start // per_symbol), min(offset + last, len(trial.samples)))
-                    if matched := trial.first_match(shared[: len(window) // per_symbol], threshold):
-                        trial, matched = trial.at_main_cursor(*matched)
-                        found.append(replace(trial.extend(*matched), column=column))
+                    if detected := trial.first_match(shared[: len(window) // per_symbol], threshold):
+                        stretch, matched = detected
+                        moved, there = trial.strongest(stretch)
+                        if _AS_GOOD * abs(there.gain) > abs(matched.gain):  # an echo matched, as it may before a slip
+                            trial, matched = moved, there
+                        found.append(replace(trial.extend(stretch, matched), column=column))
             if any(len(place.present) > _NEARLY_ALL * symbols for place in found):
                 break
         # Pieces of a PRBS resemble each other, and messages share headers: a short part of a long pattern is no find.
@@ -122,13 +124,11 @@ def through_fades(samples: Sliceable, per_symbol: int, pattern: Pattern, found: 
     """The find, reaching each end at which the pattern arrives by any path: the one that was followed may fade."""
     symbols = len(samples) // per_symbol
     whole = range(symbols) if found.is_loop else found.known
+    trials = [_Trial(it, per_symbol, pattern, found.offset, found.phase, found.mirrored) for it in columns(samples)]
+    threshold = MARGIN + np.log(2 * _CURSOR_REACH * per_symbol * len(trials))
 
     def arrives(stretch: range) -> bool:
-        first, reach = stretch.start * per_symbol + found.phase, _CURSOR_REACH * per_symbol
-        near = excerpt(samples, first - reach, first + reach + len(stretch) * per_symbol)
-        sent = pattern.symbols(stretch.start - found.offset, stretch.stop - found.offset)
-        *_, matched = strongest_path(near.conj() if found.mirrored else near, sent, per_symbol)
-        return bool(matched.evidence > MARGIN + np.log(2 * reach * near[0].size))
+        return any(trial.strongest(stretch)[1].evidence > threshold for trial in trials)
 
     start = whole.start if arrives(whole[:COHERENT_SYMBOLS]) else found.present.start
     stop = whole.stop if arrives(whole[-COHERENT_SYMBOLS:]) else found.present.stop
@@ -200,21 +200,14 @@ class _Trial:
         first = next((item for item in matches if item[1].evidence > threshold), None)
         return first and max(first, next(matches, first), key=lambda item: item[1].evidence)
 
-    def at_main_cursor(self, stretch: range, matched: Match) -> "tuple[_Trial, tuple[range, Match]]":
-        """The trial at the strongest sample nearby: before a slip or in a drift, an echo may have matched."""
+    def strongest(self, stretch: range) -> "tuple[_Trial, Match]":
+        """The trial at the strongest sample nearby, and its match."""
         symbols, step = self.symbols[stretch.start : stretch.stop], self._per_symbol
-        template = (symbols - symbols.mean()) * tone(matched.frequency, len(symbols))
-        first = stretch.start * step + self.phase
-        reach = min(_CURSOR_REACH, self.pattern.period // 2) * step
-        received = excerpt(self._received, first - reach, first + reach + len(symbols) * step)
-        strengths = abs(
-            correlation(received.conj() if self.mirrored else received, template, range(2 * reach + 1), step)
-        )
-        if max(strengths) * _AS_GOOD <= strengths[reach]:
-            return self, (stretch, matched)
-        offset, phase = divmod(self.offset * step + self.phase + int(np.argmax(strengths)) - reach, step)
-        moved = _Trial(self._received, step, self.pattern, offset, phase, self.mirrored)
-        return moved, (stretch, moved.match(stretch))
+        first, reach = stretch.start * step + self.phase, min(_CURSOR_REACH, self.pattern.period // 2) * step
+        near = excerpt(self._received, first - reach, first + reach + len(symbols) * step)
+        lag, _, matched = strongest_path(near.conj() if self.mirrored else near, symbols, step)
+        offset, phase = divmod(self.offset * step + self.phase + lag - reach, step)
+        return _Trial(self._received, step, self.pattern, offset, phase, self.mirrored), matched
 
     def extend(self, stretch: range, matched: Match) -> Alignment:
         """Follow the pattern in both directions from a stretch in which it is detected."""

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from unsmear.constellation import Constellation, Labels, Reference
 from unsmear.equalizer import Equalizer
-from unsmear.estimation.search import delay_profile, match, strongest_path
-from unsmear.files.samples import Sliceable, centred, columns, spans
+from unsmear.estimation.search import delay_profile, strongest_path
+from unsmear.files.samples import Sliceable, centred, columns, excerpt, spans
 from unsmear.recording.block_filter import blind_decisions
-from unsmear.recording.conventions import with_unknown
+from unsmear.recording.conventions import turned_labels, with_unknown
 from unsmear.recording.design import auxiliary
 from unsmear.recording.training import Training
 from unsmear.settings import EqualizerSettings
@@ -24,8 +24,6 @@ _TRAINING_STEPS = 8  # steps whose decisions train: as many symbols as train by 
 _LEAST_TRIED = 40_000  # symbols: a shorter piece is played again, so that the equalizer has time to converge
 _MOST_REPLAYS = 20  # more teach a short piece nothing new
 _FITTED_TRAINING = 6000  # of a block filter's decisions train: more than usual, since the filter is long
-_UNLOCKED_EVM = 1e6  # stands for a step without lock, and lifts any mean that holds it above _LOCKED_EVM
-_LOCKED_EVM = 10
 _LEAST_GAIN = 0.3  # chance gives 0.2 over a step, and a channel of ten equal paths gives this
 _AS_CLEAN = 1.05  # the earliest stretch whose EVM is within this of the best is taken
 _CURSOR_REACH = 16  # symbols by which a blind filter's delay may have wandered
@@ -45,15 +43,15 @@ def blind_training(
             for first, last in spans(0, len(piece), _STEP * per_symbol):
                 blocks.append(equalizer.process(piece[first:last]).decisions)
                 metrics = equalizer.metrics
-                evms.append(metrics.evm if metrics.locked else _UNLOCKED_EVM)
+                evms.append(metrics.evm if metrics.locked else np.inf)
             decisions = np.concatenate([*blocks, equalizer.flush().decisions], dtype=np.int16)
-            for step in np.flatnonzero(np.less(evms, _UNLOCKED_EVM)).tolist():
+            for step in np.flatnonzero(np.isfinite(evms)).tolist():
                 points = settings.constellation.modulate(decisions[step * _STEP : (step + 1) * _STEP])
                 if any(_strongest_gain(piece, per_symbol, step * _STEP, it[:]) < _LEAST_GAIN for it in columns(points)):
-                    evms[step] = _UNLOCKED_EVM
+                    evms[step] = np.inf
             steps = min(_TRAINING_STEPS, len(evms))
             means = np.convolve(evms, np.ones(steps) / steps, "valid")
-            if means.min() < min(best, _LOCKED_EVM):
+            if means.min() < best:
                 best, first = means.min(), int(np.argmax(means <= _AS_CLEAN * means.min())) * _STEP
                 labels = decisions[first : first + steps * _STEP]
                 training = Training(start + first, labels, len(labels))
@@ -61,9 +59,8 @@ def blind_training(
         if not training and settings.outputs == 1 and (start // BLIND_TRIED).bit_count() <= 1:
             opened = blind_decisions(samples, per_symbol, range(start, stop), settings.constellation)
             if opened is not None:
-                training = Training(
-                    start, opened[:_FITTED_TRAINING].astype(np.int16), min(len(opened), _FITTED_TRAINING)
-                )
+                labels = opened[:_FITTED_TRAINING].astype(np.int16)
+                training = Training(start, labels, len(labels))
         if training:
             outputs, constellation = training.outputs, settings.constellation
             return Training.join([_at_main_cursor(each, samples, per_symbol, constellation) for each in outputs])
@@ -76,10 +73,7 @@ def _strongest_gain(samples: NDArray[Any], per_symbol: int, start: int, points: 
 
     Where the signal is absent, feedback can keep up clean decisions that owe nothing to the samples.
     """
-    first = max(start - _CURSOR_REACH, 0) * per_symbol
-    near = centred(samples[first : (start + len(points) + _CURSOR_REACH) * per_symbol])
-    if len(near) < len(points) * per_symbol or not len(points):
-        return 0
+    near = excerpt(samples, (start - _CURSOR_REACH) * per_symbol, (start + len(points) + _CURSOR_REACH) * per_symbol)
     return float(np.sqrt(delay_profile(near, points, per_symbol).sum(axis=1).max()))
 
 
@@ -93,15 +87,9 @@ def symmetries(labels: Labels | Reference, constellation: Constellation) -> Iter
 
 def _at_main_cursor(training: Training, samples: Sliceable, per_symbol: int, constellation: Constellation) -> Training:
     """The sequence, moved so that each symbol lies at its strongest sample, and has that sample's sign."""
-    labels = (
-        training.labels[_CURSOR_REACH:-_CURSOR_REACH] if len(training.labels) > 8 * _CURSOR_REACH else training.labels
-    )
-    start = training.start + (len(training.labels) - len(labels)) // 2
-    first, stop = max(start - _CURSOR_REACH, 0), min(start + len(labels) + _CURSOR_REACH, len(samples) // per_symbol)
-    near = centred(samples[first * per_symbol : stop * per_symbol])
-    lag, column, _ = strongest_path(near, constellation.modulate(labels), per_symbol)
-    received = columns(near)[column][lag:][::per_symbol][: len(labels)]
-    labels = max(
-        symmetries(labels, constellation), key=lambda it: match(received, constellation.modulate(it)).gain.real
-    )
-    return Training(first + lag // per_symbol, labels, len(labels))
+    reach = min(_CURSOR_REACH, len(training.labels) // 8)
+    labels = training.labels[reach : len(training.labels) - reach]
+    near = centred(samples[training.start * per_symbol : training.stop * per_symbol])
+    lag, _, matched = strongest_path(near, constellation.modulate(labels), per_symbol)
+    table = turned_labels(constellation, round(np.angle(matched.gain) / (2 * np.pi) * constellation.symmetry))
+    return Training(training.start + lag // per_symbol, with_unknown(table)[labels], len(labels))

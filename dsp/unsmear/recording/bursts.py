@@ -53,7 +53,7 @@ def occurrences(samples: Sliceable, settings: EqualizerSettings, stretch: range)
     finder, at = Finder(points, np.iscomplexobj(samples[:1])), max(stretch.start, 0)
     last = min(stretch.stop, len(samples) // step - len(points) + 1)
     while at < last:
-        frame = _widened(samples[at * step : (at + finder.frame) * step])
+        frame = samples[at * step : (at + finder.frame) * step].astype(np.result_type(samples[:1], float))
         frame = frame.take(np.arange(finder.frame * step), axis=0, mode="clip")  # the last sample fills a short one
         passed, found = finder.search(frame.reshape(finder.frame, -1))
         if found and at + passed < last:
@@ -107,7 +107,3 @@ def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
 
 def _points(settings: EqualizerSettings) -> NDArray[Any]:
     return settings.constellation.points[list((settings.preamble or ())[: settings.preamble_run])]
-
-
-def _widened(samples: NDArray[Any]) -> NDArray[Any]:
-    return samples.astype(np.result_type(samples, float))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from unsmear.estimation.carrier import tone
 from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN, match
 from unsmear.files.samples import Sliceable, centred
 from unsmear.recording.references import Pattern
@@ -52,6 +51,6 @@ class EndFinder:
         """The likeliest change point: where the sum of each symbol's agreement, less half its due, is greatest."""
         samples, symbols = centred(self.samples[start:stop]), self.symbols[start:stop]
         matched = match(samples, symbols)
-        carrier = tone(matched.frequency, stop - start) * np.sign(matched.gain)
+        carrier = np.exp(2j * np.pi * matched.frequency * np.arange(stop - start) + 1j * np.angle(matched.gain))
         agreement = (samples * (symbols * carrier).conj()).real - abs(matched.gain) / 2 * abs(symbols) ** 2
         return stop - int(np.cumsum(agreement)[::-1].argmax())

@@ -46,9 +46,8 @@ def sliced(samples: NDArray[Any], constellation: Constellation) -> Sliced:
     if np.isrealobj(values):
         values = values - values.mean()
     elif constellation.has_constant_modulus:
-        values = (
-            values * blind_carrier(values, constellation, _PHASE_WINDOW * constellation.bits | 1, sweeps=True).conj()
-        )
+        window = _PHASE_WINDOW * constellation.bits | 1
+        values *= blind_carrier(values, constellation, window, sweeps=True).conj()
     values = values if constellation.is_complex else values.real
     soft = _levelled(values, constellation, has_offset=np.isrealobj(samples))
     decisions = constellation.nearest(soft)
@@ -129,8 +128,6 @@ def _levelled(values: NDArray[Any], constellation: Constellation, has_offset: bo
         points = constellation.modulate(constellation.nearest(soft)).astype(values.dtype)
         surplus = moving_mean(points, _LEVEL_WINDOW) if has_offset else 0
         spread = moving_mean(abs(points) ** 2, _LEVEL_WINDOW) - np.abs(surplus) ** 2
-        gain = (
-            abs(moving_mean(values * points.conj(), _LEVEL_WINDOW) - mean * surplus) / np.maximum(spread, _OPEN) + _TINY
-        )
-        soft = (values - mean) / gain + surplus
+        covariance = moving_mean(values * points.conj(), _LEVEL_WINDOW) - mean * surplus
+        soft = (values - mean) / (abs(covariance) / np.maximum(spread, _OPEN) + _TINY) + surplus
     return soft

@@ -48,7 +48,7 @@ class Sizer:
         received = excerpt(samples, start * per_symbol - reach, (start + len(symbols)) * per_symbol + reach)
         windows = windows_of(received, 2 * reach + per_symbol, per_symbol)
         if self._count >= _FEWEST_FOR_PHASE:  # the equalizer will track the carrier, which would hide the rest
-            symbols = symbols * aided_carrier(windows[:, reach * inputs : (reach + 1) * inputs], symbols)
+            symbols = symbols * aided_carrier(windows[:, reach * inputs : (reach + per_symbol) * inputs], symbols)
         past = sliding_window_view(np.pad(symbols, (MAX_FEEDBACK_TAPS, 0)), MAX_FEEDBACK_TAPS + 1)[:, ::-1]
         self._rails = 2 if np.iscomplexobj(received) else 1
         self._first_symbol = windows.shape[1]

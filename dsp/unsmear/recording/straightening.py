@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.estimation.carrier import tone
 from unsmear.files.samples import CHUNK, Lazy, Sliceable, columns, together, valid_mean
 from unsmear.recording.alignment import Alignment
 
@@ -21,7 +20,7 @@ def straightened(samples: Sliceable, per_symbol: int, found: Alignment) -> Slice
     if len(inputs := columns(samples)) > 1:
         return together([straightened(column, per_symbol, found) for column in inputs])
     mean = _offset(samples[:CHUNK]) if turns else 0
-    ramp = tone(-turns, _RAMP)
+    ramp = np.exp(-2j * np.pi * turns * np.arange(_RAMP))
 
     def read(start: int, stop: int) -> NDArray[Any]:
         values = samples[start:stop] - mean
