@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from unsmear.estimation.carrier import aided_carrier
-from unsmear.estimation.least_squares import solve
+from unsmear.estimation.least_squares import least_squares, solve
 from unsmear.files.samples import Sliceable, excerpt, windows_of
 from unsmear.settings import MAX_FEEDBACK_TAPS, MAX_TAPS
 
@@ -25,6 +25,7 @@ _NEAR_STEPS = 8  # of _STEPS: the delays tried from the window's far end
 _SYMBOLS_PER_WEIGHT = 3  # with fewer, a fit says more about the noise than about the channel
 _FIT_PRICE = 3  # Akaike's 2 for each weight and symbol, and 1 for choosing among many fits
 _LEAST_MSE = 1e-4  # below 40 dB, more taps gain nothing that a decision shows
+_PHASE_REACH = 8  # samples on either side, in a filter that keeps echoes from adding noise to the carrier's phase
 _FEWEST_FOR_PHASE = 512  # known symbols: over fewer, the phase wanders less than its estimate would
 
 
@@ -47,8 +48,10 @@ class Sizer:
         self._reach = reach = _REACH // inputs
         received = excerpt(samples, start * per_symbol - reach, (start + len(symbols)) * per_symbol + reach)
         windows = windows_of(received, 2 * reach + per_symbol, per_symbol)
-        if self._count >= _FEWEST_FOR_PHASE:  # the equalizer will track the carrier, which would hide the rest
-            symbols = symbols * aided_carrier(windows[:, reach * inputs : (reach + per_symbol) * inputs], symbols)
+        if np.iscomplexobj(received) and self._count >= _FEWEST_FOR_PHASE:  # a wandering carrier would hide the rest
+            near = windows[:, (reach - _PHASE_REACH) * inputs : (reach + _PHASE_REACH + 1) * inputs]
+            rough = symbols * aided_carrier(windows[:, reach * inputs : (reach + per_symbol) * inputs], symbols)
+            symbols = symbols * aided_carrier(near @ least_squares(near[known], rough[known]), symbols)
         past = sliding_window_view(np.pad(symbols, (MAX_FEEDBACK_TAPS, 0)), MAX_FEEDBACK_TAPS + 1)[:, ::-1]
         self._rails = 2 if np.iscomplexobj(received) else 1
         self._first_symbol = windows.shape[1]
