@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from unsmear.bursts.finder import Finder
+from unsmear.estimation.least_squares import least_squares, windows
+from unsmear.estimation.search import match, strongest_path
 from unsmear.files.samples import Sliceable, centred
 from unsmear.recording.alignment import Alignment
-from unsmear.recording.matching import match
 from unsmear.recording.references import Pattern
 from unsmear.results import Block
 from unsmear.settings import MAX_PREAMBLE, EqualizerSettings
@@ -53,7 +53,7 @@ def occurrences(samples: Sliceable, settings: EqualizerSettings, stretch: range)
     finder, at = Finder(points, np.iscomplexobj(samples[:1])), max(stretch.start, 0)
     last = min(stretch.stop, len(samples) // step - len(points) + 1)
     while at < last:
-        frame = _widened(samples[at * step : (at + finder.frame) * step])
+        frame = samples[at * step : (at + finder.frame) * step].astype(np.result_type(samples[:1], float))
         frame = frame.take(np.arange(finder.frame * step), axis=0, mode="clip")  # the last sample fills a short one
         passed, found = finder.search(frame.reshape(finder.frame, -1))
         if found and at + passed < last:
@@ -64,12 +64,9 @@ def occurrences(samples: Sliceable, settings: EqualizerSettings, stretch: range)
 def placed(samples: Sliceable, settings: EqualizerSettings, start: int) -> Alignment:
     """The find of a preamble that is known to start at this symbol."""
     step, points = settings.samples_per_symbol, _points(settings)
-    received = samples[start * step : (start + len(points)) * step]
-    matches = [match(stream, points) for stream in _streams(received, step)]
-    best = int(np.argmax([abs(matched.gain) for matched in matches]))
-    phase, column = divmod(best, settings.inputs)
+    phase, column, matched = strongest_path(centred(samples[start * step : (start + len(points)) * step]), points, step)
     present = range(start, min(start + len(settings.preamble or ()), len(samples) // step))
-    return Alignment(start, phase, present, present, False, 0, False, matches[best].gain, column=column)
+    return Alignment(start, phase, present, present, False, 0, False, matched.gain, column=column)
 
 
 class BurstLog:
@@ -84,14 +81,9 @@ class BurstLog:
         held, step = np.concatenate([self._undecided, samples.reshape(-1, self._undecided.shape[1])]), self._step
         for start in (event.symbol for event in block.events if event.kind == "burst"):
             received = held[(start - block.start) * step :][: len(self._points) * step]
-            self.bursts.append(Burst(start, max(_snr_db(stream, self._points) for stream in _streams(received, step))))
+            streams = [stream for phase in range(step) for stream in received[phase::step].T]
+            self.bursts.append(Burst(start, max(_snr_db(stream, self._points) for stream in streams)))
         self._undecided = held[len(block.decisions) * step :]
-
-
-def _streams(received: NDArray[Any], step: int) -> list[NDArray[Any]]:
-    """One sample a symbol: each input at the first phase, then each at the next."""
-    rows = received.reshape(len(received), -1)
-    return [stream for phase in range(step) for stream in rows[phase::step].T]
 
 
 def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
@@ -100,14 +92,14 @@ def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
     rows = np.arange(len(points) - taps + 1) + taps - 1 - taps // 3
     valid = np.isfinite(received[rows])
     time = np.flatnonzero(valid) if valid.sum() > 2 * taps else np.arange(len(rows))
-    wanted, neighbours = centred(received)[rows[time]], sliding_window_view(points, taps)[time]
-    frequency = match(received, points).frequency
+    wanted, neighbours = centred(received)[rows[time]], windows(points, taps)[time]
+    frequency = match(centred(received), points).frequency
     for _ in range(_REFITS):
         carrier = np.exp(2j * np.pi * frequency * time) if np.iscomplexobj(wanted) else np.ones(len(time))
         inputs = np.column_stack([neighbours * carrier[:, None], np.ones(len(time))])
-        fitted = inputs @ np.linalg.lstsq(inputs, wanted)[0]
+        fitted = inputs @ least_squares(inputs, wanted)
         inputs = np.column_stack([inputs, fitted * time])  # its weight shows by how much the frequency is off
-        weights = np.linalg.lstsq(inputs, wanted)[0]
+        weights = least_squares(inputs, wanted)
         frequency += weights[-1].imag / (2 * np.pi)
     noise = np.linalg.norm(wanted - inputs @ weights) ** 2 / (len(time) - inputs.shape[1])
     return float(10 * np.log10(max(wanted.var() - noise, _LEAST_POWER) / max(noise, _LEAST_POWER)))
@@ -115,7 +107,3 @@ def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
 
 def _points(settings: EqualizerSettings) -> NDArray[Any]:
     return settings.constellation.points[list((settings.preamble or ())[: settings.preamble_run])]
-
-
-def _widened(samples: NDArray[Any]) -> NDArray[Any]:
-    return samples.astype(np.result_type(samples, float))

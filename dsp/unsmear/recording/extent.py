@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN, match
 from unsmear.files.samples import Sliceable, centred
-from unsmear.recording.matching import COHERENT_SYMBOLS, MARGIN, match
 from unsmear.recording.references import Pattern
 
 EDGE = 32
@@ -44,7 +44,7 @@ class EndFinder:
         return boundary if abs(edge - boundary) <= EDGE and not self.pattern.endless else max(edge - EDGE, matched_at)
 
     def _holds(self, start: int, stop: int) -> bool:
-        matched = match(self.samples[max(start, 0) : stop], self.symbols[max(start, 0) : stop])
+        matched = match(centred(self.samples[max(start, 0) : stop]), self.symbols[max(start, 0) : stop])
         return matched.evidence > _PROBE_THRESHOLD and abs(matched.gain) > self.gain / 2
 
     def _edge(self, start: int, stop: int) -> int:

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from unsmear.files.samples import Sliceable, centred, padded, windows_of
+from unsmear.estimation.carrier import aided_carrier
+from unsmear.estimation.least_squares import least_squares, solve
+from unsmear.files.samples import Sliceable, excerpt, windows_of
 from unsmear.settings import MAX_FEEDBACK_TAPS, MAX_TAPS
 
 MOST_SYMBOLS = 6000
@@ -22,11 +24,9 @@ _USUAL_BONUS = 0.05  # the usual sizes also leave room for distortion and drift,
 _NEAR_STEPS = 8  # of _STEPS: the delays tried from the window's far end
 _SYMBOLS_PER_WEIGHT = 3  # with fewer, a fit says more about the noise than about the channel
 _FIT_PRICE = 3  # Akaike's 2 for each weight and symbol, and 1 for choosing among many fits
-_RIDGE = 1e-6  # keeps the fit of a signal without noise solvable
 _LEAST_MSE = 1e-4  # below 40 dB, more taps gain nothing that a decision shows
-_PHASE_REACH = 8  # samples on either side, in the short filter that shows the carrier's phase
-_PHASE_WINDOWS = (255, 127)  # symbols averaged: more before that filter has cleaned them than after
-_FEWEST_FOR_PHASE = 512  # symbols: over fewer, the phase is taken to be steady
+_PHASE_REACH = 8  # samples on either side, in a filter that keeps echoes from adding noise to the carrier's phase
+_FEWEST_FOR_PHASE = 512  # known symbols: over fewer, the phase wanders less than its estimate would
 
 
 class Sizes(NamedTuple):
@@ -46,12 +46,12 @@ class Sizer:
         self._distinct = min(distinct, self._count)
         self._inputs = inputs = samples[:1].size
         self._reach = reach = _REACH // inputs
-        first, last = start * per_symbol - reach, (start + len(symbols)) * per_symbol + reach
-        received = padded(centred(samples[max(first, 0) : last]), -first, last - len(samples))
+        received = excerpt(samples, start * per_symbol - reach, (start + len(symbols)) * per_symbol + reach)
         windows = windows_of(received, 2 * reach + per_symbol, per_symbol)
-        if np.iscomplexobj(received):
+        if np.iscomplexobj(received) and self._count >= _FEWEST_FOR_PHASE:  # a wandering carrier would hide the rest
             near = windows[:, (reach - _PHASE_REACH) * inputs : (reach + _PHASE_REACH + 1) * inputs]
-            symbols = symbols * _carrier(near, symbols, inputs)
+            rough = symbols * aided_carrier(windows[:, reach * inputs : (reach + per_symbol) * inputs], symbols)
+            symbols = symbols * aided_carrier(near @ least_squares(near[known], rough[known]), symbols)
         past = sliding_window_view(np.pad(symbols, (MAX_FEEDBACK_TAPS, 0)), MAX_FEEDBACK_TAPS + 1)[:, ::-1]
         self._rails = 2 if np.iscomplexobj(received) else 1
         self._first_symbol = windows.shape[1]
@@ -100,23 +100,7 @@ class Sizer:
         ]
         outputs = slice(target, target + self._rails)
         cross = self._gram[inputs, outputs]
-        explained = cross.T @ np.linalg.solve(self._gram[np.ix_(inputs, inputs)] + _RIDGE * np.eye(weights), cross)
+        explained = cross.T @ solve(self._gram[np.ix_(inputs, inputs)], cross)
         error = max(np.trace(self._gram[outputs, outputs] - explained), _LEAST_MSE)
         price = weights * (_WEIGHT_PRICE / self._rails + _FIT_PRICE / self._distinct)
         return float(np.log(error) + price + _FEEDBACK_PRICE * (sizes.feedback_taps > 0))
-
-
-def _carrier(windows: NDArray[Any], symbols: NDArray[Any], streams: int) -> NDArray[Any]:
-    """The slow wander of the carrier's phase, which the equalizer will track and which would hide the rest."""
-    known = symbols != 0
-    if known.sum() < _FEWEST_FOR_PHASE:
-        return np.ones(len(symbols), complex)
-    turn = np.ones(len(symbols), complex)
-    own = windows[:, _PHASE_REACH * streams :][:, :streams].T
-    output = max(own, key=lambda it: abs(np.convolve(it * symbols.conj(), np.ones(_PHASE_WINDOWS[0]))).sum())
-    for width in _PHASE_WINDOWS:
-        turn = np.exp(1j * np.angle(np.convolve(output * symbols.conj(), np.hanning(width), "same")))
-        turn *= np.exp(-1j * np.angle(turn.sum()))
-        inputs = np.hstack([windows, windows.conj()])
-        output = inputs @ np.linalg.lstsq(inputs[known], (symbols * turn)[known])[0]
-    return turn
