@@ -24,6 +24,7 @@ _LARGEST_ERROR = 4  # a whole gap, squared: a glitch counts for no more than a w
 _OUTLIER = f32(3)  # nats for each error beyond that, so that known symbols which are nowhere near do not pass for a fit
 _ERASED_WEIGHT = f32(1 / 64)  # so that symbols near an erased sample count only where there are no others
 _HOPELESS = 3 * SURE  # no review counts for less, or a model would be judged by how it fails
+_TOLL = f32(1)  # nats a review, or a model that has shrunk to nothing would tie with noise for ever
 _SMOOTHING = f32(1 / 4)
 _LEAST = 1e-12  # NMSE or power, for a signal with no noise and for silence
 _LONGEST_PERIOD = 64  # symbols: a longer pattern excites the taps well enough
@@ -152,7 +153,7 @@ class Monitor(Part):
     def _evidence(self) -> float:
         """A pattern costs nothing to tell, but almost anything fits one, so it is held to the noise that was."""
         if self._is_pattern() and not self.held > 0:
-            return -SURE
+            return -_HOPELESS
         nmse = self.held if self._is_pattern() else self.latest
         misfit = f32(REVIEW) * (self.latest / nmse + f32(math.log(nmse * f32(self.rails) / self.error_scale)))
         told = f32(0) if self._is_pattern() else self.entropy * f32(REVIEW - self.pilots)
@@ -171,7 +172,7 @@ class Monitor(Part):
             evidence = at_least(evidence, soft_evidence if is_soft else -SURE)
         faintness = surprise(at_most(at_least(loudness, _LEAST), 1), f32(REVIEW * self.rails))
         evidence = at_least(evidence - at_least(faintness - SURE, 0), -_HOPELESS)
-        self.signal.add(evidence)
+        self.signal.add(evidence - _TOLL)
         if not self.pilots:
             self.alignment.relent()
         self.due |= self.signal.is_news or self.alignment.is_news

@@ -14,6 +14,7 @@ from unsmear.structures.taps import LIVE, REVIEWED, Taps
 _MOST_LOAD = 0.24  # the step's noise then costs half a dB
 _CHANGE = f32(0.25)  # of the pace in a review, if the weights moved wholly as before
 _SOFT_DRAG = f32(0.15)  # soft errors hardly pull jittering weights back, so these agree as if the pace were right
+_SOFT_SLOPE = f32(0.1)  # of a true error that a soft one has: the velocity would otherwise ring
 _TREND_KEPT = f32(0.75)
 _VELOCITY_LEAK = f32(0.2)  # which damps the modes that the signal hardly excites
 _IMPROPER_SHARE = f32(1 / 8)  # skew and imbalance hardly move, and following them at full pace doubles the noise
@@ -67,9 +68,8 @@ class Pace(Part):
             trends = fma(trend, trend, trends)
             store(self.trend, at, clipped(fma(trend, _TREND_KEPT, change), 1))
             velocity = load(self.velocity, at)
-            velocity = clipped(
-                fma(fma(velocity, -_VELOCITY_LEAK, change), self.integration * self.factor, velocity), 0.1
-            )
+            push = fma(velocity, -_VELOCITY_LEAK, change * (f32(1) if sure else _SOFT_SLOPE))
+            velocity = clipped(fma(push, self.integration * self.factor, velocity), 0.1)
             store(self.velocity, at, velocity)
             store(weights, at, load(weights, at) + velocity)
         share = clipped(total(agreement) / math.sqrt(total(changes) * total(trends) + f32(1e-30)), 1)

@@ -15,6 +15,7 @@ from unsmear.jit.sharing import link
 from unsmear.structures.geometry import Geometry
 from unsmear.structures.linear import TRUSTED_FOR
 from unsmear.structures.taps import INITIAL, LIVE, RECENT, REVIEWED, TRAINED, TRUSTED, Weights
+from unsmear.supervision.orders import ALIKE
 from unsmear.supervision.shrinkage import shrink_weights
 from unsmear.supervision.trellis_design import coding_gain, design_trellis, undo_design
 
@@ -43,6 +44,11 @@ class Controls:
     def noise(self) -> float:
         """The mean squared error of the detector's input."""
         return min(1, max(1e-9, self._posteriors.noise))
+
+    @property
+    def is_worse(self) -> bool:
+        """Whether the errors are clearly above their least since training."""
+        return not self._status.locked or self._monitor.smooth > ALIKE * self._status.least_error > 0
 
     @property
     def is_mature(self) -> bool:

@@ -14,7 +14,6 @@ from unsmear.structures.geometry import HISTORY, Geometry
 from unsmear.structures.taps import LIVE, TRAINED, TRUSTED
 from unsmear.supervision.controls import Controls
 from unsmear.supervision.judge import Rival, Trial
-from unsmear.supervision.orders import ALIKE
 
 _ALIASES = 12  # of the pilots' frequency that the data choose among: all there are for pilots 128 symbols apart
 _REFITS = 6  # rounds of expectation maximisation in one trial
@@ -43,7 +42,7 @@ class Rivals:
         # The engine is about to hold one rival after another, so this is noted of the model in force.
         self._locked, self._trusted, self._astray = status.locked, status.trusted, status.astray
         self._aligned, self._doubtful, self._noise = monitor.alignment.verdict, monitor.is_doubtful(), controls.noise
-        self._worse = not status.locked or monitor.smooth > ALIKE * status.least_error > 0
+        self._worse = controls.is_worse
         self._tracking, self._still = engine.tracker.active, controls.stands_still
         self._learns = engine.schedule.entered != FROZEN
         self._trains = engine.schedule.acquiring and self._past.known > 1 / 2

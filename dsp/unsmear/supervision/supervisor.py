@@ -230,6 +230,9 @@ class Supervisor:
         if changed or monitor.reviews >= status.next_trial:
             unsettled = False
             if self._is_worth_a_trial(age) and (age or was_locked):
+                # A model that is not right may not notice a second change, so the latest symbols are tried alone too.
+                if age > _LOOK_BACK and self.controls.is_worse and not engine.tracker.active and self._try(_BACKOFF, Rivals.since_a_change)[1]:
+                    status.since, age = monitor.reviews - _BACKOFF, _BACKOFF
                 unsettled = any(self._try(age or _LOOK_BACK, Rivals.since_a_change if age else Rivals.across_a_change))
             if unsettled or schedule.acquiring or not status.locked:
                 wait = min(age, _LOOK_BACK + age // _BACKOFF)
@@ -243,9 +246,10 @@ class Supervisor:
             engine.intake.carrier.closed = status.locked
 
     def _bear_with_fades(self, lost: bool, age: int) -> bool:
-        """The tracker's errors rise and fall with each fade. Returns whether it has taken a dropout's start for one."""
+        """The tracker's errors rise and fall with each fade. Returns whether this was a dropout instead."""
         status, monitor = self._status, self._monitor
-        if lost and status.trusted and age < GEAR:
+        is_over = not (status.locked or monitor.pilots) and monitor.reviews >= status.next_trial
+        if status.trusted and ((lost and age < GEAR) or is_over):
             self.controls.hold(coast=True)
             return True
         if lost:
