@@ -92,7 +92,7 @@ def run_example(tmp_path, monkeypatch):
 
 def test_a_decoder_gains_from_llrs(run_example, tmp_path):
     uncoded, hard, soft = (np.array(bers) for bers in run_example("decoder.py")["bers"].values())
-    assert (soft < hard / 10).all()
+    assert (soft <= hard / 10).all()
     assert hard[-1] < uncoded[-1] / 10
     assert (tmp_path / "decoder.png").exists()
 

@@ -14,6 +14,7 @@ from unsmear.files import writers
 from unsmear.files.readers import read, read_columns
 from unsmear.files.samples import columns
 from unsmear.files.table import ChoiceNeededError
+from unsmear.kinds import STRUCTURES
 from unsmear.recording.design import OF_THE_SIGNAL
 from unsmear.recording.pipeline import Summary, decode
 from unsmear.recording.preparation import Prepared, Progress, prepare
@@ -22,7 +23,6 @@ from unsmear.recording.search import Sought, checked_reference
 from unsmear.recording.streaming import equalize_stream
 from unsmear.results import Block
 from unsmear.settings import MAX_OUTPUTS, EqualizerSettings
-from unsmear.structures import STRUCTURES
 from unsmear_cli.display import progress_stages
 from unsmear_cli.standard_input import StandardInput
 from unsmear_cli.targets import STANDARD_STREAM, target_for

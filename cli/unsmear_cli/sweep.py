@@ -15,9 +15,9 @@ import typer
 
 from unsmear.analysis.settings import SweepSettings
 from unsmear.errors import UnsmearError
+from unsmear.kinds import STRUCTURES, Detector, Rule
 from unsmear.link.settings import LinkSettings
 from unsmear.settings import EqualizerSettings
-from unsmear.structures import STRUCTURES, Detector, Rule
 from unsmear_cli.display import print_table, progress_bar, save_figure
 from unsmear_cli.options import command
 from unsmear_cli.simulate import NOT_SIMULATED, Ports, SymbolRate, Touchstone, with_touchstone

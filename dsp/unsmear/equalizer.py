@@ -7,15 +7,15 @@ from typing import Any, Self, Unpack, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unsmear.chain import Chain
 from unsmear.constellation import Filter, Reference
-from unsmear.engine.core import NO_LABELS
 from unsmear.errors import UnsmearError
 from unsmear.inputs import as_labels, as_samples, with_pilots
 from unsmear.keywords import EqualizerKeywords, shows_settings
 from unsmear.results import Block, Channel, Metrics, ModeSetting
 from unsmear.settings import EqualizerSettings
 from unsmear.state import saving
+from unsmear.stream.chain import Chain
+from unsmear.stream.core import NO_LABELS
 from unsmear.vetting import Vetting
 
 

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from unsmear.constellation import Constellation, Modulation
+from unsmear.kinds import Detector, Rule
 from unsmear.link.settings import ChannelName, Distortion
 from unsmear.settings import Structure
-from unsmear.structures import Detector, Rule
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from unsmear.constellation import CONSTELLATIONS, MOST_POINTS, UNKNOWN, Constellation, Modulation
-from unsmear.structures import BLIND_RULES, STRUCTURES, Detector, Rule
+from unsmear.kinds import BLIND_RULES, STRUCTURES, Detector, Rule
 
 if TYPE_CHECKING:
     Structure = str

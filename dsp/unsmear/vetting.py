@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from unsmear.constellation import NO_LABEL, UNKNOWN
 from unsmear.errors import UnsmearError
+from unsmear.fields import Count
 from unsmear.settings import EqualizerSettings
-from unsmear.state.fields import Count
 
 # The usual size of a sample. At the top, peaks need room below `LARGEST_SAMPLE`. At the bottom, the engine squares
 # a variance in float64, and the front end keeps samples in float32.

@@ -8,8 +8,8 @@ import pytest
 
 from streams import MILD, mixed, smeared, whole
 from unsmear import Equalizer
+from unsmear.kinds import STRUCTURES
 from unsmear.state import saving
-from unsmear.structures import STRUCTURES
 
 # Every rule once, and every structure with its default: the other pairs share their code.
 EQUALIZERS = [

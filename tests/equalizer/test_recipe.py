@@ -18,10 +18,10 @@ PAGE = ROOT / "docs/architecture.md"
 # Python runs this as it starts, so every process finds the new file in the package and the new line in its list.
 ADDITION = """
 import unsmear.structures
-from unsmear.structures import Listing
+from unsmear.kinds import STRUCTURES, Listing
 
 unsmear.structures.__path__.append({folder!r})
-unsmear.structures.STRUCTURES.update({{{line}}})
+STRUCTURES.update({{{line}}})
 """
 
 USES = """

@@ -12,8 +12,8 @@ from unsmear import Block, Equalizer, UnsmearError
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.engine import assembly
 from unsmear.engine.meter import Meter
+from unsmear.kinds import STRUCTURES
 from unsmear.state import saving
-from unsmear.structures import STRUCTURES
 
 KINDS = [
     *({"structure": structure} for structure in STRUCTURES),

@@ -1,1 +1,1 @@
-"""Detectors turn the output of a structure into decisions: the slicer at once, the trellis from a whole sequence."""
+"""Searches of a trellis, and the posteriors of a trellis and of a slicer."""

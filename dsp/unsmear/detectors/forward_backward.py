@@ -6,7 +6,8 @@ import numpy as np
 
 from unsmear.constellation import NO_LABEL, Reference
 from unsmear.detectors.branches import Branches
-from unsmear.detectors.posteriors import GAUSSIAN, UNLIKELY, Posteriors, likelihood
+from unsmear.detectors.posteriors import Posteriors
+from unsmear.estimation.evidence import GAUSSIAN, UNLIKELY, likelihood
 from unsmear.jit.compiling import f32, inline
 from unsmear.jit.integers import load_repeated, rough_reciprocal
 from unsmear.jit.lanes import (

@@ -6,36 +6,24 @@ from typing import Final, Self
 import numpy as np
 
 from unsmear.constellation import NO_LABEL, Labels, Reference
-from unsmear.jit.arithmetic import exp2, logarithm
-from unsmear.jit.compiling import f32, inline
-from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, complex_total, fma, load, spread, store, total
+from unsmear.estimation.evidence import UNLIKELY
+from unsmear.jit.arithmetic import logarithm
+from unsmear.jit.compiling import f32
+from unsmear.jit.lanes import LANES, at_least, at_most, complex_total, fma, load, spread, store, total
 from unsmear.jit.parts import Double, Floats, Scratch
 from unsmear.jit.rails import STRIDE, power, scaled, write
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
 
-UNLIKELY = f32(1e-10)
-"""The least probability. Three of them multiply within float32's range, and it keeps every LLR within ±23."""
-
 DOUBTFUL = 0.2
 """The NMSE at which a slicer gets one decision in forty wrong. Below it, soft and hard learning are much the same."""
 
-GAUSSIAN = f32(-0.5 / math.log(2))
-"""Turns a squared distance on a rail, over its variance, into an exponent for `likelihood`."""
-
-_LEAST_EXPONENT, _MOST_EXPONENT = math.log2(UNLIKELY), 12
 _VARIANCE_MEMORY = 32  # strides: the variance is then within 5%
 _AUDIT_MEMORY = 512  # audited strides that the expected errors average
 _LEAST_RATIO, _MOST_RATIO = 0.5, 1.5  # while decisions are not in doubt; after that they can hide any noise
 _LOUDEST = 8  # noise: no error counts for more
 _SMALLEST_PRODUCT = 1e-100
 _STRAY_PILOT = f32(4)  # nats: one pilot in fifty may be hit by something that the model does not know
-
-
-@inline
-def likelihood(exponent: Lanes) -> Lanes:
-    """2 to this power, but at least `UNLIKELY`: any sample may be an outlier, which then tells nothing."""
-    return exp2(at_most(at_least(exponent, _LEAST_EXPONENT), _MOST_EXPONENT))
 
 
 class Posteriors(Shared):
@@ -145,7 +133,7 @@ class Posteriors(Shared):
         write(self.errors, symbol * self.rails, self.rails, error)
 
     def witness(self, weight: float, allowed: float, variance: float, label: int) -> None:
-        """Take in a symbol's likelihood from the sum of its weights, and that of those which its label has `allowed`."""
+        """Take in a symbol's likelihood from the sum of its weights, and of those that its label has `allowed`."""
         prior = self.largest_prior
         if label != NO_LABEL:
             prior = f32(1) / self.priors[label & self.width - 1]

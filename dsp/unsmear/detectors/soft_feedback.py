@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import NO_LABEL, Reference
-from unsmear.detectors.posteriors import GAUSSIAN, Posteriors, likelihood
+from unsmear.detectors.posteriors import Posteriors
+from unsmear.estimation.evidence import GAUSSIAN, likelihood
 from unsmear.jit.compiling import f32
 from unsmear.jit.lanes import LANES, at_least, fma, lane_numbers, load, padded, spread, store, total, where_less
 from unsmear.jit.parts import Floats, Scratch

@@ -3,10 +3,8 @@
 import numpy as np
 
 from unsmear.constellation import NO_LABEL
-from unsmear.detectors.feedback import build_decision_feedback
-from unsmear.detectors.slicer import build_slicer
-from unsmear.detectors.trellis import build_trellis
 from unsmear.engine.carrier import Carrier, Loop
+from unsmear.engine.feedback import build_decision_feedback
 from unsmear.engine.history import History
 from unsmear.engine.intake import Intake
 from unsmear.engine.level import MISSING, Level
@@ -16,10 +14,12 @@ from unsmear.engine.monitor import Monitor
 from unsmear.engine.schedule import BLIND_MODE, MODES, TRAINING, Schedule
 from unsmear.engine.status import Status
 from unsmear.engine.tracker import Tracker
+from unsmear.engine.trellis import build_trellis
 from unsmear.jit.lanes import LANES
 from unsmear.jit.rails import STRIDE
 from unsmear.structures import blueprint
 from unsmear.structures.geometry import Geometry, floats, weights
+from unsmear.structures.slicer import build_slicer
 
 _LONGEST_DESIGN = 2**15  # known symbols, after which a network ahead of a trellis has only bad habits left to learn
 # The power, over the mean, that Gaussian samples exceed twice in a billion: for real ones, and for complex ones.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unsmear.engine.levelling import Leveller
+from unsmear.engine.levelling import Doubles, Leveller
 from unsmear.engine.loop import Engine
 from unsmear.engine.past import Window, recall, reviews_kept
 from unsmear.estimation.channel import EARLY, SPAN
@@ -29,7 +29,7 @@ def learnt_channel(shape: Geometry, engines: list[Engine], levellers: list[Level
     return Channel(rows - EARLY * shape.spacing, taps, noises[: shape.inputs])
 
 
-def _as_levelled(shape: Geometry, engines: list[Engine], leveller: Leveller) -> tuple[Complexes, Complexes, float]:
+def _as_levelled(shape: Geometry, engines: list[Engine], leveller: Leveller) -> tuple[Complexes, Doubles, float]:
     """One output's taps from `EARLY` symbols early on, each stream's noise, and the symbols that they rest on."""
     shape, taps = leveller.shape, np.zeros((2 * SPAN, shape.spacing * shape.slots), complex)
     engine = engines[shape.output]

@@ -24,6 +24,7 @@ _ROUNDING = 1e-28  # of a mean's power: the variance that float64 leaves of a co
 _FAINTEST = 1e-140  # variance, whose square float64 can still hold
 _LEAST_USUAL = 1e-6  # variance of conditioned samples: their means in float32 tell of none smaller
 _DATA_MEAN = 1 / 4  # of the variance: the power that the mean of one stride of smeared data may have
+_GAUSSIAN_KURTOSIS, _KURTOSIS_VARIANCE = 3, 24  # and that of its estimate from one sample
 
 
 class Reading(NamedTuple):
@@ -109,7 +110,8 @@ class Leveller:
         """As the line has them, with a row for each symbol."""
         shape, samples = self.shape, self.levelled(self.raw(start, stop))
         phases, frequency = self._phase(start + np.arange(len(samples))), self._motion.item(LIVE, FREQUENCY)
-        return samples * np.exp(-2j * np.pi * sample_phases(phases, frequency, shape.spacing, shape.slots))
+        samples *= np.exp(-2j * np.pi * sample_phases(phases, frequency, shape.spacing, shape.slots))
+        return samples
 
     def levelled(self, raw: Doubles) -> NDArray[np.complex128]:
         """With a row for each symbol, and not yet turned back."""
@@ -157,6 +159,13 @@ class Leveller:
         self._set(gains, self._offsets[LIVE, 0] + shift / gains * moved)
         self._level.limit = self._level.crest * max(self._powers.mean(axis=0, dtype=float).sum() / self.shape.inputs, 1)
         self._intake.recondition()
+
+    def looks_modulated(self, raw: Doubles) -> bool:
+        """Whether these samples are surely not Gaussian noise: smeared symbols have a lower kurtosis."""
+        rails = self.levelled(raw).view(float)
+        squares = (rails - rails.mean(axis=0))[:, rails.std(axis=0) > 0] ** 2
+        shortfall = _GAUSSIAN_KURTOSIS - np.mean(squares**2) / np.mean(squares) ** 2 if squares.size else 0
+        return bool(shortfall > math.sqrt(2 * SURE * _KURTOSIS_VARIANCE / len(rails)))
 
     def take_offsets(self, offsets: NDArray[np.complex128]) -> None:
         """Take those of a fit from the samples too. The oscillator would turn them into a tone."""

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import Labels, Reference
-from unsmear.detectors.slicer import Slicer
 from unsmear.engine.carrier import FREQUENCY, PHASE, PULL_IN_GAIN
 from unsmear.engine.history import History
 from unsmear.engine.intake import Intake
@@ -23,6 +22,7 @@ from unsmear.jit.parts import Doubles, Floats, Part, Static, placed_at
 from unsmear.jit.rails import STRIDE, ZERO, along, read, sum_of_squares
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN
 from unsmear.structures.geometry import REVIEW
+from unsmear.structures.slicer import Slicer
 from unsmear.structures.taps import LIVE, PUBLISHED, RECENT, TRUSTED
 
 # The rows that `run` can note, so that several outputs can share their phase. For each symbol: its phase error, how far
@@ -41,6 +41,8 @@ class Engine(Part):
     rails: Static[int]
     has_peers: Static[bool]
     outputs: Final[int]
+    alone: bool = False
+    """It runs without the others, in a trial."""
     addresses: Final[NDArray[np.int64]]
     """Of each output's engine."""
     bits: Final[int]
@@ -71,10 +73,10 @@ class Engine(Part):
     """Last, so that the size of its record moves no other array."""
 
     def count(self) -> int:
-        return self.outputs if self.has_peers else 1
+        return self.outputs if self.has_peers and not self.alone else 1
 
     def peer(self, output: int) -> "Engine":
-        engine: Engine = placed_at(self, self.addresses[output]) if self.has_peers else self
+        engine: Engine = placed_at(self, self.addresses[output]) if self.has_peers and not self.alone else self
         return engine
 
     def prepare(self, first: int, last: int) -> None:
@@ -102,7 +104,7 @@ class Engine(Part):
         return self.status.guards and self.detector.soft.posteriors.doubtful
 
     def _takes_priors(self) -> bool:
-        return self.detector.soft.posteriors.wanted or self.detector.soft.posteriors.doubtful
+        return bool(self.detector.soft.posteriors.wanted or self.detector.soft.posteriors.doubtful)
 
     def priors(self) -> Reference:
         """The labels that a trellis's posteriors may take as certain."""
@@ -221,7 +223,9 @@ class Engine(Part):
             if intake.level.follows and usual and not (self.monitor.repeating or intake.any_erased):
                 noise = posteriors.variance + _PACED * f32(self.has_peers)
                 if soft:
-                    noise *= sum_of_squares(posteriors.errors, 0, STRIDE * self.rails) / (posteriors.noise * f32(STRIDE))
+                    noise *= sum_of_squares(posteriors.errors, 0, STRIDE * self.rails) / (
+                        posteriors.noise * f32(STRIDE)
+                    )
                 intake.level.follow(detector.gain_error(self), noise)
         self.schedule.anneal()
         self._shift()
@@ -231,7 +235,9 @@ class Engine(Part):
     def _remember(self) -> None:
         history, intake, targets = self.history, self.intake, self.structure.feedback
         posteriors, motion = self.detector.soft.posteriors, intake.carrier.motion.values
-        history.add_samples(intake.raw, self.own_sample, motion[PHASE] - motion[FREQUENCY] * intake.reach, motion[FREQUENCY])
+        history.add_samples(
+            intake.raw, self.own_sample, motion[PHASE] - motion[FREQUENCY] * intake.reach, motion[FREQUENCY]
+        )
         if posteriors.doubtful:
             history.add_symbols(posteriors.beliefs, 0, posteriors.doubt, intake.labels, self.schedule.spent)
         else:

@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 
 from unsmear.constellation import NO_LABEL, PILOT, Labels, Reference
-from unsmear.detectors.slicer import Slicer
 from unsmear.jit.compiling import f32, unsigned
 from unsmear.jit.lanes import LANES, Lanes, at_least, fma, lane_numbers, load, store, total, where_less
 from unsmear.jit.parts import Double, Floats, Part, Static
 from unsmear.jit.rails import STRIDE, clipped, write
 from unsmear.structures.geometry import Geometry, floats
+from unsmear.structures.slicer import Slicer
 
 _ONES = np.bitwise_count(np.arange(256)).astype(np.int64)
 _LARGEST_OUTPUT = 1e4

@@ -115,10 +115,16 @@ class Monitor(Part):
         errors, counts = load(self.sums, _ERRORS), load(self.sums, _WEIGHTS)
         outliers, energies = load(self.sums, _OUTLIERS), load(self.sums, _ENERGIES)
         for at in range(0, STRIDE * self.rails, LANES):
-            target, weights = load(targets.line, targets.origin + at), load(self.weights, at) if any_erased else spread(1)
+            target, weights = (
+                load(targets.line, targets.origin + at),
+                load(self.weights, at) if any_erased else spread(1),
+            )
             squares = (load(outputs, at) - target) * (load(outputs, at) - target) * self.error_scale
             errors, counts = fma(at_most(squares, _LARGEST_ERROR), weights, errors), counts + weights
-            outliers, energies = outliers + where_less(squares, _LARGEST_ERROR, 0, weights), fma(target, target, energies)
+            outliers, energies = (
+                outliers + where_less(squares, _LARGEST_ERROR, 0, weights),
+                fma(target, target, energies),
+            )
         for at, sums in ((_ERRORS, errors), (_WEIGHTS, counts), (_OUTLIERS, outliers), (_ENERGIES, energies)):
             store(self.sums, at, sums)
         self.symbols += STRIDE

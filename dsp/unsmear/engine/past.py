@@ -1,6 +1,7 @@
 """An engine's history as Python reads it, and the channels that can be fitted to it."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,8 @@ _LEAST_NOISE = 0.03  # of the power, where scattered pilots cannot tell the nois
 _SEARCHED = 4 * REVIEW  # known symbols in a row from which a frequency is sought: the loop does the rest
 
 
-class Past(NamedTuple):
+@dataclass
+class Past:
     """The last `count` symbols of whole strides, from row `first` on. The rows before lead up to them."""
 
     first: int
@@ -97,7 +99,7 @@ class Window:
     def _led_in(self, rows: Complexes, count: int) -> Complexes:
         return np.pad(rows, ((count, 0), (0, 0)))[self._past.first :]
 
-    def _turns(self, phases: NDArray[np.float64], frequency: float) -> NDArray[np.float64] | None:
+    def _turns(self, phases: NDArray[Any], frequency: float) -> NDArray[np.float64] | None:
         shape = self._shape
         return sample_phases(phases, frequency, shape.spacing, shape.slots) if shape.is_complex else None
 
@@ -114,7 +116,9 @@ class Window:
         count = count or self._past.count
         turns, choices = self._turns(self._phases[: count + EARLY], self._frequency), PRECURSORS[-1:]
         symbols = self._beliefs(count, span)
-        return fit_channel(self._samples[: count + EARLY], symbols, turns, choices=choices if span > SPAN else PRECURSORS)
+        return fit_channel(
+            self._samples[: count + EARLY], symbols, turns, choices=choices if span > SPAN else PRECURSORS
+        )
 
     def follow_phase(self) -> None:
         """Add to the carrier what the taps have in common of their turning, which is where the tracker holds it."""

@@ -3,7 +3,6 @@
 from typing import Final, NamedTuple
 
 from unsmear.constellation import NO_LABEL, PILOT, Labels, Reference
-from unsmear.detectors.slicer import Slicer
 from unsmear.jit.buffers import copy
 from unsmear.jit.compiling import f32, inline, outline
 from unsmear.jit.lanes import at_least, at_most
@@ -11,6 +10,7 @@ from unsmear.jit.parts import Part
 from unsmear.jit.rails import STRIDE
 from unsmear.settings import SHORTEST_PREAMBLE
 from unsmear.structures.base import HOLD, TRAIN, Update
+from unsmear.structures.slicer import Slicer
 
 MODES = ("training", "decision_directed", "frozen", "blind", "auto")
 TRAINING, DECISION_DIRECTED, FROZEN, BLIND_MODE, AUTO = range(len(MODES))

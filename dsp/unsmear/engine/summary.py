@@ -14,7 +14,7 @@ from unsmear.engine.level import GAINS
 from unsmear.engine.loop import Engine
 from unsmear.engine.meter import Meter
 from unsmear.engine.schedule import MODES
-from unsmear.engine.tracker import SPAN
+from unsmear.estimation.channel import SPAN
 from unsmear.results import Metrics
 from unsmear.structures.geometry import Geometry
 from unsmear.structures.taps import LIVE

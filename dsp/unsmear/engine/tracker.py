@@ -9,7 +9,6 @@ from typing import Final, Self
 import numpy as np
 
 from unsmear.constellation import NO_LABEL, Labels, Reference
-from unsmear.detectors.points import Points
 from unsmear.estimation.channel import SPAN
 from unsmear.estimation.cholesky import Complexes
 from unsmear.jit.compiling import f32, inline, outline
@@ -32,6 +31,7 @@ from unsmear.jit.parts import Doubles, Floats, Scratch
 from unsmear.jit.rails import STRIDE, ZERO, clipped, power, read, scaled, totals, write
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
+from unsmear.structures.points import Points
 
 PAIR = 2 * LANES
 """Floats in a complex vector."""

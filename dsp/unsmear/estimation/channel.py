@@ -45,7 +45,7 @@ class Symbols:
         self.gram = ridged(self.adjoint @ matrix, doubts + _RIDGE)
 
     @classmethod
-    def of(cls, means: Complexes, doubts: Any = 0.0, span: int = SPAN) -> Self:
+    def of(cls, means: NDArray[Any], doubts: Any = 0.0, span: int = SPAN) -> Self:
         """`means` has a column for each stream sent, and `span - 1` rows before those of the samples. `doubts` is the
         sum of each column's variances, which makes the fit a step of expectation maximisation.
         """
@@ -145,7 +145,11 @@ class ChannelFit:
         rows = windows(floats[::-1].ravel(), len(white))[:: spacing * floats.shape[1]]
         coloured = ridged(rows.T @ rows / len(rows), _LEAST_NOISE)
         gain = np.log(coloured.diagonal()).sum() - np.linalg.slogdet(coloured)[1]
-        return coloured if gain * len(rows) * spacing / taps / 2 > SURE + len(white) * floats.shape[1] * spacing else np.diag(white)
+        return (
+            coloured
+            if gain * len(rows) * spacing / taps / 2 > SURE + len(white) * floats.shape[1] * spacing
+            else np.diag(white)
+        )
 
 
 @dataclass
@@ -157,9 +161,9 @@ class Dfe:
     mse: float
 
 
-def sample_phases(phases: Doubles, frequency: float, spacing: int, inputs: int) -> Doubles:
+def sample_phases(phases: NDArray[Any], frequency: float, spacing: int, inputs: int) -> Doubles:
     """The carrier's at each sample, from that at each symbol's first."""
-    return np.add.outer(phases, frequency / spacing * (np.arange(spacing * inputs) // inputs))
+    return np.asarray(np.add.outer(phases, frequency / spacing * (np.arange(spacing * inputs) // inputs)))
 
 
 def fit_channel(

@@ -2,18 +2,33 @@
 
 import math
 
+from unsmear.jit.arithmetic import exp2
 from unsmear.jit.compiling import f32, inline
-from unsmear.jit.lanes import at_most
+from unsmear.jit.lanes import Lanes, at_least, at_most
 from unsmear.jit.parts import Part
 from unsmear.jit.rails import clipped
 
 SURE = f32(10)
 """The margin by which a model must lead. Chance gives it to a wrong one at most once in 22,000 times."""
 
+UNLIKELY = f32(1e-10)
+"""The least probability. Three of them multiply within float32's range, and it keeps every LLR within ±23."""
+
+GAUSSIAN = f32(-0.5 / math.log(2))
+"""Turns a squared distance on a rail, over its variance, into an exponent for `likelihood`."""
+
+_LEAST_EXPONENT, _MOST_EXPONENT = math.log2(UNLIKELY), 12
+
+
+@inline
+def likelihood(exponent: Lanes) -> Lanes:
+    """2 to this power, but at least `UNLIKELY`: any sample may be an outlier, which then tells nothing."""
+    return exp2(at_most(at_least(exponent, _LEAST_EXPONENT), _MOST_EXPONENT))
+
 
 @inline
 def surprise(ratio: float, count: float) -> float:
-    """The evidence that so many real Gaussian values have another variance, if their mean square is `ratio` times it."""
+    """The evidence against a variance, from so many real Gaussian values whose mean square is `ratio` times it."""
     return f32(count * f32(0.5) * (ratio - f32(1) - f32(math.log(ratio))))
 
 

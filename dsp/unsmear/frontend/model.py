@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import Constellation
+from unsmear.fields import Count, Integers, Real, Reals, Singles, mismatch, shaped
 from unsmear.frontend.combiner import Combiner
 from unsmear.frontend.downconversion import LARGEST_SAMPLE, OVERSAMPLING, TAPS
 from unsmear.frontend.phasors import Ring
@@ -18,7 +19,6 @@ from unsmear.frontend.raw_input import RawInput
 from unsmear.frontend.recovery import CARRIER_BLOCK, CLOCK_BLOCK
 from unsmear.frontend.tracker import FRAME, HOP, LOOKAHEAD, LineTracker
 from unsmear.inputs import valid_labels
-from unsmear.state.fields import Count, Integers, Real, Reals, Singles, mismatch, shaped
 
 _HELD_BY_CLOCK = (HOP + LOOKAHEAD) * CLOCK_BLOCK * OVERSAMPLING + 1  # the interpolator looks one sample back
 _HELD_BY_CARRIER = 2 * (HOP + LOOKAHEAD) * CARRIER_BLOCK

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import NO_LABEL, Labels, Reference
-from unsmear.detectors.slicer import Slicer, build_slicer
 from unsmear.detectors.soft_feedback import SoftFeedback
 from unsmear.engine.carrier import phasor
 from unsmear.engine.meter import Meter
@@ -20,6 +19,7 @@ from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, complex_total, fm
 from unsmear.jit.parts import Floats, Part, Scratch
 from unsmear.jit.rails import STRIDE, clipped, power, read, scaled, turned, write
 from unsmear.structures.geometry import Geometry, floats
+from unsmear.structures.slicer import Slicer, build_slicer
 
 LOOKAHEAD = LANES
 WINDOW = 2 * LOOKAHEAD
@@ -106,7 +106,10 @@ class Smoother(Part):
     def decide(self, symbol: int, output: complex) -> None:
         # A least-squares filter shrinks its output by its mean squared error. Without a cap, a large one would stretch
         # the outputs so far that their errors kept it large.
-        slicer, noise = self.slicer, at_most(self.soft.posteriors.noise, _MOST_SHRINKING * self.soft.posteriors.clear_variance)
+        slicer, noise = (
+            self.slicer,
+            at_most(self.soft.posteriors.noise, _MOST_SHRINKING * self.soft.posteriors.clear_variance),
+        )
         slicer.variance = noise
         point = slicer.decide(scaled(output, f32(1) / fma(-noise, f32(slicer.measuring), 1), 2))
         self.meter.note(symbol, point, output, output)

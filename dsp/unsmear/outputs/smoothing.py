@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from unsmear.constellation import Signal
 from unsmear.engine.loop import ERROR, NOISE, NOTES, SENT, SPENT, TURN, Engine
+from unsmear.fields import mismatch, shaped
 from unsmear.inputs import valid_labels
 from unsmear.jit.memory import Memory
 from unsmear.jit.sharing import link
@@ -14,7 +15,6 @@ from unsmear.outputs.phase import LOOKAHEAD, WINDOW, Smoother, smooth
 from unsmear.results import Block
 from unsmear.state import model as saved
 from unsmear.state.engine import counters_of, install_scores
-from unsmear.state.fields import mismatch, shaped
 from unsmear.structures.geometry import Geometry
 
 _PAST = LOOKAHEAD - 1

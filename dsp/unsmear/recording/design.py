@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from unsmear.files.samples import Sliceable, backwards
+from unsmear.kinds import BLIND_RULES
 from unsmear.recording.sizing import MOST_SYMBOLS, Sizer, Sizes
 from unsmear.recording.training import Training
 from unsmear.settings import RULE_CONSTANTS, EqualizerSettings
-from unsmear.structures import BLIND_RULES, blueprint
+from unsmear.structures import blueprint
 from unsmear.structures.defaults import Resolved, resolve
 from unsmear.structures.geometry import SMEAR
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from unsmear.constellation import NO_LABEL, Filter, Labels, Reference, Signal
 from unsmear.files.samples import Lazy, Sliceable, backwards, columns, spans, together
 from unsmear.keywords import EqualizerKeywords, shows_settings
+from unsmear.kinds import BLIND_RULES
 from unsmear.recording.bursts import Burst
 from unsmear.recording.conventions import Decoder
 from unsmear.recording.decoding import Pass, of_outputs, outputs_of, outwards, timeline
@@ -24,7 +25,6 @@ from unsmear.recording.slips import Follower, followed, places
 from unsmear.recording.training import UNTRAINED, Sent, Training
 from unsmear.results import Block, Metrics
 from unsmear.settings import EqualizerSettings
-from unsmear.structures import BLIND_RULES
 
 _SHOWN = 4000  # symbols kept for a picture
 _OF_RAW_SAMPLES = {

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unsmear.bursts.finder import WIDEST_OFFSET
 from unsmear.errors import UnsmearError
+from unsmear.estimation.channel import WIDEST_OFFSET
 from unsmear.estimation.search import COHERENT_SYMBOLS
 from unsmear.files.samples import CHUNK, Lazy, Sliceable, columns, spans, together
 from unsmear.files.table import Capture
+from unsmear.kinds import BLIND_RULES
 from unsmear.recording.alignment import Alignment, realign, through_fades
 from unsmear.recording.ambiguity import settled_taps, settled_training
 from unsmear.recording.blind import blind_training
@@ -31,7 +32,6 @@ from unsmear.recording.synchronisation import Synchronised, free_running, synchr
 from unsmear.recording.timing import FEWEST_TRAINED, TRIAL, DecisionClock
 from unsmear.recording.training import Sent, Training, as_pilots, divide, shared_stretch
 from unsmear.settings import MAX_INPUTS, EqualizerSettings, as_complex
-from unsmear.structures import BLIND_RULES
 from unsmear.vetting import Vetting
 
 Progress = Callable[[str, float], None]

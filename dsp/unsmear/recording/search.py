@@ -15,6 +15,7 @@ from unsmear.errors import UnsmearError
 from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN
 from unsmear.files.samples import Sliceable, centred, columns, cyclic
 from unsmear.files.table import ChoiceNeededError, as_complex
+from unsmear.kinds import BLIND_RULES
 from unsmear.recording import prbs
 from unsmear.recording.alignment import Alignment, align, matched_in, twins
 from unsmear.recording.blind import BLIND_TRIED, blind_training, symmetries
@@ -24,7 +25,6 @@ from unsmear.recording.references import Pattern, ReferenceKind, are_rails, as_g
 from unsmear.recording.straightening import straightened
 from unsmear.recording.training import Training
 from unsmear.settings import MAX_OUTPUTS, EqualizerSettings
-from unsmear.structures import BLIND_RULES
 
 HEAD = 1 << 17
 """The symbols that are searched in every convention before the rest of a long recording is searched in any."""

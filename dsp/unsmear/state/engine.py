@@ -13,12 +13,12 @@ from unsmear.engine.loop import Engine
 from unsmear.engine.meter import LONGEST_MEMORY, Meter
 from unsmear.engine.schedule import AUTO, BLIND_MODE, MODES, TRAINING
 from unsmear.engine.summary import surprise
-from unsmear.engine.tracker import SPAN
 from unsmear.errors import UnsmearError
+from unsmear.estimation.channel import SPAN
+from unsmear.fields import mismatch, shaped
 from unsmear.inputs import valid_labels
 from unsmear.jit.memory import is_a
 from unsmear.state import model as saved
-from unsmear.state.fields import mismatch, shaped
 from unsmear.state.weights import install_weights, weights_of
 from unsmear.structures.base import Structure
 from unsmear.structures.geometry import HISTORY, Geometry
@@ -125,7 +125,7 @@ def check_exact(shape: Geometry, engine: Engine, lead: Engine) -> None:
         and -shape.lead // shape.channels <= intake.earliest <= first
         and engine.position == max(intake.conditioned, 0) // shape.spacing
         and (intake.filled, intake.level.acquired) == (lead.intake.filled, lead.intake.level.acquired)
-        and not (engine.tracker.active and engine.has_peers)
+        and not (engine.alone or (engine.tracker.active and engine.has_peers))
         and 0 <= schedule.setting <= AUTO
         and all(0 <= mode < AUTO for mode in (schedule.stage, schedule.entered, status.announced_mode))
         and 0 <= engine.tracker.precursors < SPAN
@@ -145,7 +145,9 @@ def _install_status(shape: Geometry, engine: Engine, model: saved.Model) -> None
     monitor.held = lock.usual_error
     monitor.signal.settle(int(lock.locked))
     monitor.alignment.settle(int(not lock.phase_ambiguous))
-    schedule.acquiring = schedule.entered == TRAINING and (schedule.budget > 0 or not lock.trusted) and not model.channel
+    schedule.acquiring = (
+        schedule.entered == TRAINING and (schedule.budget > 0 or not lock.trusted) and not model.channel
+    )
     engine.detector.soft.posteriors.variance = engine.detector.soft.posteriors.noise = max(
         lock.error * shape.rails * shape.half_gap**2, _LEAST_NOISE
     )
@@ -212,8 +214,10 @@ def _settings(shape: Geometry, engine: Engine) -> NDArray[np.float64]:
 
 def _level(shape: Geometry, engine: Engine) -> saved.Level:
     gains, offset = _settings(shape, engine)[LIVE, :, 0, : shape.used]
-    means, powers = engine.intake.level.usual.generations()[LIVE].reshape(2, -1, shape.channels)[..., : shape.used].mean(
-        axis=1, dtype=float
+    means, powers = (
+        engine.intake.level.usual.generations()[LIVE]
+        .reshape(2, -1, shape.channels)[..., : shape.used]
+        .mean(axis=1, dtype=float)
     )
     return saved.Level(
         gain=float(gains[0]),

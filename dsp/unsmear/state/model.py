@@ -13,8 +13,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from unsmear.fields import Count, Integers, NonNegative, Octets, Positive, Real, Reals, Single, Singles
 from unsmear.results import Mode, ModeSetting
-from unsmear.state.fields import Count, Integers, NonNegative, Octets, Positive, Real, Reals, Single, Singles
 
 MOST_PENDING = 2**16
 """Samples that a model may hold undecided, and as many again of history."""

@@ -21,10 +21,10 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from unsmear.errors import UnsmearError
+from unsmear.fields import Octets
 from unsmear.frontend.model import FrontEndModel
 from unsmear.settings import EqualizerSettings
 from unsmear.state import format_1
-from unsmear.state.fields import Octets
 from unsmear.state.model import Bursts, Model, Smoothing
 from unsmear.vetting import Vetting
 

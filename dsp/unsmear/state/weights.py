@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from unsmear.detectors.table import CELL, COUNT, OFFSET, VARIANCE
 from unsmear.engine.loop import Engine
+from unsmear.fields import mismatch, shaped
 from unsmear.jit.memory import is_a
 from unsmear.state import model as saved
-from unsmear.state.fields import mismatch, shaped
 from unsmear.structures.base import Structure
 from unsmear.structures.geometry import Geometry
 from unsmear.structures.hidden import HiddenLayer

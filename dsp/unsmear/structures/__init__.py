@@ -1,42 +1,18 @@
 """Structures turn a window of samples into an output for the detector, and learn from each symbol.
 
-Each has a module here with the functions of `Blueprint`, and a line in `STRUCTURES`. This file imports none of them, so
-that settings can be checked without waiting for numba.
+Each has a module here with the functions of `Blueprint`, and a line in `STRUCTURES`.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from unsmear.kinds import STRUCTURES
 
 if TYPE_CHECKING:
     from unsmear.settings import EqualizerSettings
     from unsmear.structures.base import Structure
     from unsmear.structures.defaults import Resolved
     from unsmear.structures.geometry import Geometry
-
-Rule = Literal["aecbp", "zncbp", "ncbp", "bp", "cil", "coil", "lms", "nlms", "rls", "cma", "rde"]
-BLIND_RULES: tuple[Rule, ...] = ("cma", "rde")
-Detector = Literal["trellis", "slicer"]
-
-
-class Listing(NamedTuple):
-    """Where a structure is, and which settings suit it. The first rule and the first detector are its defaults."""
-
-    module: str
-    rules: tuple[Rule, ...]
-    detectors: tuple[Detector, ...]
-    has_hidden_layer: bool = False
-    published: str | None = None
-    """The module of the paper's version, for `preset="paper"`."""
-
-
-STRUCTURES = {
-    "mlp": Listing(
-        "network", ("aecbp", "zncbp", "ncbp", "bp", "cil", "coil"), ("trellis", "slicer"), True, published="paper"
-    ),
-    "linear": Listing("linear", ("nlms", "lms", "rls", *BLIND_RULES), ("slicer", "trellis"), published="paper"),
-    "volterra": Listing("volterra", ("nlms", "lms", "rls"), ("slicer", "trellis")),
-    "sequence": Listing("linear", ("nlms",), ("trellis",)),
-}
 
 
 class Blueprint(Protocol):

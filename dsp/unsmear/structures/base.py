@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.detectors.slicer import Slicer
 from unsmear.jit.lanes import LANES, load, spread, store, total
 from unsmear.jit.parts import Floats, Part, Size, Static
 from unsmear.jit.rails import STRIDE, read, write
 from unsmear.settings import as_complex
 from unsmear.structures.geometry import HISTORY, Geometry, floats
 from unsmear.structures.rules import StepRule, step_rule
+from unsmear.structures.slicer import Slicer
 from unsmear.structures.taps import PENDING, Taps
 
 # What a symbol teaches: nothing, by the equalizer's own decision, by the symbol sent, or by the modulus alone.

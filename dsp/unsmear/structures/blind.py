@@ -8,8 +8,8 @@ from unsmear.jit.compiling import f32
 from unsmear.jit.lanes import where_less
 from unsmear.jit.parts import Floats, Part
 from unsmear.jit.rails import clipped
+from unsmear.kinds import BLIND_RULES
 from unsmear.settings import EqualizerSettings
-from unsmear.structures import BLIND_RULES
 from unsmear.structures.geometry import STABLE_LOAD, Geometry
 
 _STEP = 0.04  # over the taps

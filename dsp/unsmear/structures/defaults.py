@@ -4,8 +4,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from unsmear.errors import UnsmearError
+from unsmear.kinds import BLIND_RULES, STRUCTURES, Detector, Rule
 from unsmear.settings import RULE_CONSTANTS, EqualizerSettings
-from unsmear.structures import BLIND_RULES, STRUCTURES, Detector, Rule, blueprint
+from unsmear.structures import blueprint
 
 _CONSTANTS = {
     "momentum": 0.1,

@@ -6,7 +6,6 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.detectors.slicer import Slicer
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, Lanes, at_least, fma, load, padded, spread, store, total
 from unsmear.jit.parts import Floats, Scratch, Static
@@ -23,8 +22,8 @@ from unsmear.jit.rails import (
     turned,
     write,
 )
+from unsmear.kinds import BLIND_RULES
 from unsmear.settings import EqualizerSettings
-from unsmear.structures import BLIND_RULES
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN, Guess, Structure, Update, structure_fields
 from unsmear.structures.blind import BlindRule, blind_step
 from unsmear.structures.defaults import Resolved
@@ -32,6 +31,7 @@ from unsmear.structures.geometry import SMEAR, Geometry, floats, weights
 from unsmear.structures.least_squares import LeastSquares
 from unsmear.structures.pace import Pace
 from unsmear.structures.sizes import FEEDBACK_TAPS, fill_sizes
+from unsmear.structures.slicer import Slicer
 from unsmear.structures.taps import INITIAL, LIVE, PUBLISHED, REVIEWED, Taps, Weights
 
 LONGEST_ACQUISITION = 2**16
@@ -221,7 +221,9 @@ class Linear(Structure):
         due, amount = symbol - self.lag, self.defer(0, symbol, amount)
         if amount != ZERO:
             self.forward.nudge(due, amount)
-            if self.blind or not self.sure:  # with anything but the samples, CMA could keep the modulus and lose the signal
+            if (
+                self.blind or not self.sure
+            ):  # with anything but the samples, CMA could keep the modulus and lose the signal
                 return
             self._nudge_biases(amount, self.bias_input)
             if self.has_feedback:

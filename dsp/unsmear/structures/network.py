@@ -5,7 +5,6 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.detectors.slicer import Slicer
 from unsmear.jit.compiling import f32, inline, outline
 from unsmear.jit.lanes import LANES, Lanes, at_most, fma, load, spread, store, total, where_less
 from unsmear.jit.parts import Floats, Scratch
@@ -18,6 +17,7 @@ from unsmear.structures.geometry import LINEAR_SHARE, SMEAR, Geometry, floats
 from unsmear.structures.hidden import HiddenLayer, hidden_layer
 from unsmear.structures.linear import Linear, linear_fields
 from unsmear.structures.sizes import FEEDBACK_TAPS, fill_sizes
+from unsmear.structures.slicer import Slicer
 from unsmear.structures.taps import INITIAL, LIVE, PUBLISHED, TRAINED
 
 _HIDDEN = 16  # one vector

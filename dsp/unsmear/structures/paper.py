@@ -2,17 +2,18 @@
 
 from typing import Any, Final
 
-from unsmear.detectors.slicer import Slicer
 from unsmear.jit.arithmetic import half_tanh
 from unsmear.jit.compiling import f32
 from unsmear.jit.lanes import at_most, fma, spread
 from unsmear.jit.rails import ZERO, clipped, power, scaled, totals
+from unsmear.kinds import STRUCTURES
 from unsmear.settings import MAX_TAPS, EqualizerSettings
-from unsmear.structures import STRUCTURES, linear, network
+from unsmear.structures import linear, network
 from unsmear.structures.base import HOLD, Guess, Structure, Update, structure_fields
 from unsmear.structures.defaults import Resolved
 from unsmear.structures.geometry import Geometry
 from unsmear.structures.hidden import LogisticLayer, hidden_layer
+from unsmear.structures.slicer import Slicer
 from unsmear.structures.taps import LIVE
 
 _CALIBRATION_MEMORY = f32(256)  # symbols: quick enough to follow the output as training makes it grow

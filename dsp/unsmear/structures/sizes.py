@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from unsmear.kinds import BLIND_RULES, STRUCTURES
 from unsmear.settings import MAX_TAPS, MAX_TRELLIS_BITS, EqualizerSettings
-from unsmear.structures import BLIND_RULES, STRUCTURES
 
 FEEDBACK_TAPS = 5  # more gained little on the channels of docs/choosing.md
 

@@ -1,6 +1,9 @@
 """The ways in which the model in force is changed: started afresh, set from a channel, kept, or taken back."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from unsmear.detectors.posteriors import DOUBTFUL
 from unsmear.engine.carrier import FREQUENCY, PHASE, PULL_IN_GAIN, TIME
@@ -145,7 +148,10 @@ class Controls:
         if coast:
             live, trusted = self._carrier.motion.generations()[[LIVE, TRUSTED]]
             frequency = 0 if self.stands_still else trusted[FREQUENCY]
-            self._carrier.motion.values[[PHASE, FREQUENCY]] = trusted[PHASE] + frequency * (live[TIME] - trusted[TIME]), frequency
+            self._carrier.motion.values[[PHASE, FREQUENCY]] = (
+                trusted[PHASE] + frequency * (live[TIME] - trusted[TIME]),
+                frequency,
+            )
             self._monitor.alignment.settle(self._monitor.alignment.verdict if self.stands_still else 0)
 
     def dfe_for(self, fit: ChannelFit) -> Dfe:
@@ -206,6 +212,6 @@ class Controls:
             self._status.coding_gain = min(gain, _MOST_CODING_GAIN)
 
 
-def _copy(weights: list[np.ndarray], source: int, target: int) -> None:  # type: ignore[type-arg]
+def _copy(weights: list[NDArray[Any]], source: int, target: int) -> None:
     for generations in weights:
         generations[target] = generations[source]

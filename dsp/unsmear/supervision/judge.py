@@ -23,7 +23,7 @@ _TALLIES = (
     *(f"schedule.{name}" for name in ("setting", "stage", "entered", "budget", "trained", "run", "spent", "any_")),
     *(f"intake.{name}" for name in ("labels", "samples_taken", "invalid_samples", "any_marked")),
     *(f"detector.soft.posteriors.{name}" for name in ("product", "surprise", "unjudged")),
-    *("structure.skipped", "monitor.reviews", "monitor.held", "monitor.usual"),
+    *("alone", "structure.skipped", "monitor.reviews", "monitor.held", "monitor.usual"),
 )
 """What belongs to the stream, whichever model goes on."""
 _GLANCE = 2 * REVIEW  # symbols on which a rival's phase is chosen: they hold eight of the sparsest usual pilots
@@ -60,10 +60,9 @@ class Trial:
     def __init__(self, shape: Geometry, memory: Memory[Engine], past: Past) -> None:
         self._shape, self._memory, self._engine = shape, memory, memory.state
         self._mode = memory.state.schedule.entered
-        self._peers = memory.state.outputs, memory.state.addresses.copy()
         self.past, self._original = past, memory.snapshot()
         self.standing = self.best = self.likeliest = Hearing(None, past.evidence, self._original)
-        """The model in force; the one that is to go on; and the same or, while none is better than noise, the one with the most evidence."""
+        """`best` is to go on. While none is better than noise, `likeliest` is the one that comes nearest."""
         waiting = self._engine.intake.raw[self._engine.own_sample : shape.lead]
         self._samples = np.concatenate([past.samples.ravel(), waiting])
         known = past.labels[past.first :]
@@ -97,14 +96,13 @@ class Trial:
         self._memory.revert(self.best.state)
         if self.best.rival:
             self._memory.revert(self._original, _TALLIES)
-            self._engine.outputs, self._engine.addresses[:] = self._peers
         return self.best.rival is not None
 
     def _rewind(self) -> None:
         """Take the engine back to the first symbol, with the model that it has now and no other output beside it."""
         shape, engine, past = self._shape, self._engine, self.past
         intake, schedule, feedback = engine.intake, engine.schedule, engine.structure.feedback
-        engine.outputs, engine.addresses[0] = 1, self._memory.address
+        engine.alone = True
         earlier = self._samples[: (past.first + shape.reach) * shape.advance][-shape.lead :]
         intake.raw[: shape.lead], engine.structure.forward.line[:] = MISSING, 0
         intake.raw[shape.lead - len(earlier) : shape.lead] = earlier
@@ -135,7 +133,17 @@ class Trial:
             order_replay(shape.settings, engine, self._mode)
             engine.intake.carrier.closed = follows and (engine.status.locked or engine.schedule.acquiring)
             taken, started, decided, _ = run(
-                self._memory.root, False, _NOTHING, samples, labels, started, decisions, soft, _NOTHING, _NOTHING, decided
+                self._memory.root,
+                False,
+                _NOTHING,
+                samples,
+                labels,
+                started,
+                decisions,
+                soft,
+                _NOTHING,
+                _NOTHING,
+                decided,
             )
             samples = samples[taken * shape.channels :]
         evidence = engine.history.evidence_of(count)

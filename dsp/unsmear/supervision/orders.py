@@ -3,7 +3,7 @@
 from unsmear.engine.loop import Engine
 from unsmear.engine.schedule import AUTO, BLIND_MODE, DECISION_DIRECTED, FROZEN
 from unsmear.engine.summary import meets_errors
-from unsmear.structures import BLIND_RULES
+from unsmear.kinds import BLIND_RULES
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN
 from unsmear.structures.blind import BlindRule
 from unsmear.structures.defaults import Resolved
@@ -36,7 +36,10 @@ def _let_learn(settings: Resolved, engine: Engine) -> None:
     engine.tracker.adapts = not frozen
     engine.intake.level.follows = settings.supervised and follows and not (blind or schedule.acquiring)
     status.snapshots = engine.intake.level.follows
-    status.learns_level, status.may_doubt = status.locked or schedule.acquiring, status.locked or not settings.supervised
+    status.learns_level, status.may_doubt = (
+        status.locked or schedule.acquiring,
+        status.locked or not settings.supervised,
+    )
 
 
 def order_replay(settings: Resolved, engine: Engine, mode: int) -> None:

@@ -88,7 +88,10 @@ class Preambles:
 
     def _track(self, fit: ChannelFit, frequency: float) -> None:
         """A channel's few taps are learnt from fewer symbols than a filter's many."""
-        engine, snr = self._engine, float(np.sum(abs(fit.taps) ** 2 / fit.noises)) * self._shape.parts / self._shape.rails
+        engine, snr = (
+            self._engine,
+            float(np.sum(abs(fit.taps) ** 2 / fit.noises)) * self._shape.parts / self._shape.rails,
+        )
         self._take_carrier(fit, frequency)
         self._controls.track(fit)
         self._controls.try_out(1 / (1 + snr))

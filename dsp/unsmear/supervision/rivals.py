@@ -4,6 +4,8 @@ import math
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from unsmear.engine.carrier import FREQUENCY, PHASE, PULL_IN_GAIN, TIME
 from unsmear.engine.loop import Engine
 from unsmear.engine.past import Past, Window
@@ -17,7 +19,7 @@ from unsmear.supervision.judge import Rival, Trial
 
 _ALIASES = 12  # of the pilots' frequency that the data choose among: all there are for pilots 128 symbols apart
 _REFITS = 6  # rounds of expectation maximisation in one trial
-_STALE = 0.04  # nats a symbol by which the weights that training left may fall short of some that have gone on learning
+_STALE = 0.1  # nats a symbol by which the weights that training left may fall short of some that have gone on learning
 _SPIN = 32  # symbols in which a carrier that is not followed turns from one of a constellation's symmetries to the next
 
 
@@ -50,11 +52,9 @@ class Rivals:
         self._may_refit = self._may_fit and not status.distorted
 
     def across_a_change(self) -> bool:
-        """For symbols among which the link has changed: only a model that moves could explain them all."""
+        """For symbols among which the link has changed. If it was the carrier, a wider loop need not have slipped."""
         if self._reading and self._trusted and not self._tracking:
             self._trial.hear(Rival("wider loop", self._widen))
-        if self._reading and self._may_refit and self._controls.may_track:
-            self._fitted_to_beliefs(steady=False)
         return True
 
     def since_a_change(self) -> bool:
@@ -96,7 +96,10 @@ class Rivals:
                     install = partial(self._go_back, generation, levelled, max(self._aligned, is_sure))
                     self._trial.hear(Rival("older", install, margin=self._margin(is_sure and self._aligned < 1)))
                 if may_turn and (not self._still or self._trial.best.evidence < SURE or self._past.known):
-                    install, margin = partial(self._go_back, generation, levelled, 0), self._margin(is_sure and self._astray)
+                    install, margin = (
+                        partial(self._go_back, generation, levelled, 0),
+                        self._margin(is_sure and (self._astray or not self._locked)),
+                    )
                     self._trial.hear(Rival("older, turned", install, self._turns(), margin))
 
     def _margin(self, preferred: bool) -> float:
@@ -107,7 +110,7 @@ class Rivals:
         """Near enough for the loop to pull in. Without pilots, nothing tells a constellation's symmetries apart."""
         constellation = self._shape.constellation
         sector = 1 if self._past.known else 1 / constellation.symmetry
-        count = math.ceil(sector * math.pi * abs(constellation.points).max() / constellation.half_gap)
+        count = math.ceil(sector * math.pi * float(np.abs(constellation.points).max()) / constellation.half_gap)
         return [sector * turn / count for turn in range(count)]
 
     def _go_back(self, generation: int, levelled: bool, aligned: int) -> None:
@@ -150,7 +153,7 @@ class Rivals:
             self._trial.hear(Rival("tracked", partial(self._track, start)))
 
     def _fitted_to_beliefs(self, steady: bool) -> bool:
-        """To those of the likeliest model so far, for as long as that finds a likelier. Returns whether the taps move."""
+        """To those of the likeliest model, for as long as that finds a likelier. Returns whether the taps move."""
         trial, engine = self._trial, self._engine
         for refit in range(_REFITS):
             source, window = trial.likeliest, self._window()

@@ -1,7 +1,6 @@
 """The supervisor: it follows the modes, and calls a trial when the model in force does not do as expected."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +20,6 @@ from unsmear.supervision.judge import Trial
 from unsmear.supervision.orders import ALIKE, GEAR, give_orders, is_changed
 from unsmear.supervision.preambles import Preambles
 from unsmear.supervision.rivals import Rivals
-
-Finding = TypeVar("Finding")
 
 _WRONG = 1 / 4  # a BER that is nearer to guessing than to any link's
 _HARMLESS = 0.05  # an NMSE that gives a few errors in a million, so that no rival could save any
@@ -211,7 +208,7 @@ class Supervisor:
         status, schedule, carrier = self._status, self._schedule, self._engine.intake.carrier
         has_phase = self._shape.constellation.is_complex and self._settings.supervised
         if has_phase and not was_locked and (status.locked or self._monitor.reviews % _LOOK_BACK == 0):
-            status.locked = bool(self._try(_BACKOFF, Rivals.turned)[0]) and status.locked
+            status.locked = self._try(_BACKOFF, Rivals.turned)[0] and status.locked
         status.next_trial = self._monitor.reviews + (GEAR if status.locked else 1)
         if status.locked:
             schedule.stage = schedule.after_training if schedule.setting == AUTO else schedule.stage
@@ -224,32 +221,46 @@ class Supervisor:
     def _judge(self, was_locked: bool, changed: bool) -> None:
         status, monitor, schedule, engine = self._status, self._monitor, self._schedule, self._engine
         lost, age = was_locked and not status.locked, monitor.reviews - status.since
-        changed = self._bear_with_fades(lost, age) if engine.tracker.active else changed
+        changed = self._bear_with_fades(lost) if engine.tracker.active else changed
         if changed and (age >= _LOOK_BACK or not was_locked):  # or a model that is not right yet would never get far
             status.since, age = monitor.reviews, 0
         if changed or monitor.reviews >= status.next_trial:
-            unsettled = False
-            if self._is_worth_a_trial(age) and (age or was_locked):
-                # A model that is not right may not notice a second change, so the latest symbols are tried alone too.
-                if age > _LOOK_BACK and self.controls.is_worse and not engine.tracker.active and self._try(_BACKOFF, Rivals.since_a_change)[1]:
-                    status.since, age = monitor.reviews - _BACKOFF, _BACKOFF
-                unsettled = any(self._try(age or _LOOK_BACK, Rivals.since_a_change if age else Rivals.across_a_change))
-            if unsettled or schedule.acquiring or not status.locked:
-                wait = min(age, _LOOK_BACK + age // _BACKOFF)
-            else:
-                wait = max((_BACKOFF - 1) * age, _BACKOFF)
+            unsettled = self._is_worth_a_trial(age) and bool(age or was_locked) and self._try_since_the_change(age)
+            age = monitor.reviews - status.since
+            soon = unsettled or schedule.acquiring or not status.locked
+            wait = min(age, _LOOK_BACK + age // _BACKOFF) if soon else max((_BACKOFF - 1) * age, _BACKOFF)
             status.next_trial = monitor.reviews + min(max(wait, 1), _RAREST_TRIAL[status.locked])
+            if (
+                age >= GEAR
+                and not (status.locked or schedule.trained)
+                and schedule.starts_blind
+                and self._hears_symbols()
+            ):
+                schedule.stage = BLIND_MODE
         if not (engine.tracker.active or schedule.acquiring):
             # A pattern is learnt from for a review before it shows.
             if was_locked and status.trusted and (not status.locked or (changed and monitor.repeating)):
                 self.controls.hold(coast=not status.locked)
             engine.intake.carrier.closed = status.locked
 
-    def _bear_with_fades(self, lost: bool, age: int) -> bool:
+    def _try_since_the_change(self, age: int) -> bool:
+        """Returns whether there is reason to try again soon."""
+        # A model that is not right may not notice a second change, so the latest symbols are first tried alone.
+        may_be_deaf = age > _LOOK_BACK and self.controls.is_worse and not self._engine.tracker.active
+        if may_be_deaf and self._try(_BACKOFF, Rivals.since_a_change)[1]:
+            self._status.since = self._monitor.reviews - _BACKOFF
+            return True
+        return any(self._try(age, Rivals.since_a_change) if age else self._try(_LOOK_BACK, Rivals.across_a_change))
+
+    def _hears_symbols(self) -> bool:
+        count = reviews_kept(self._engine) * REVIEW
+        return count > 0 and self.leveller.looks_modulated(recall(self._shape, self._engine, count).samples)
+
+    def _bear_with_fades(self, lost: bool) -> bool:
         """The tracker's errors rise and fall with each fade. Returns whether this was a dropout instead."""
         status, monitor = self._status, self._monitor
         is_over = not (status.locked or monitor.pilots) and monitor.reviews >= status.next_trial
-        if status.trusted and ((lost and age < GEAR) or is_over):
+        if status.trusted and is_over:
             self.controls.hold(coast=True)
             return True
         if lost:
@@ -266,16 +277,18 @@ class Supervisor:
         is_settled = monitor.alignment.verdict > 0 and not self._engine.tracker.active
         return not (is_settled and monitor.smooth < _HARMLESS) or (schedule.acquiring and age == 1)
 
-    def _try(self, reviews: int, present: Callable[[Rivals], Finding]) -> tuple[Finding | None, bool]:
+    def _try(self, reviews: int, present: Callable[[Rivals], bool]) -> tuple[bool, bool]:
         """Hold a trial on up to so many reviews. Returns what `present` does, and whether a rival has won."""
         shape, engine, count = self._shape, self._engine, min(reviews, reviews_kept(self._engine)) * REVIEW
         if not count:
-            return None, False
+            return False, False
         pasts = [recall(shape, each, count) for each in self._engines]
         trial = Trial(shape, self._memory, pasts[shape.output])
         finding = present(Rivals(shape, engine, self.controls, trial, pasts))
         if replaced := trial.close():
             self._read_verdicts()
-            if not (self._status.trusted or self._schedule.acquiring or engine.tracker.active or engine.structure.blind):
+            if not (
+                self._status.trusted or self._schedule.acquiring or engine.tracker.active or engine.structure.blind
+            ):
                 self.controls.trust(TRAINED)
         return finding, replaced

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.detectors.table import CELL, COUNT, OFFSET, VARIANCE
-from unsmear.detectors.trellis import Trellis
+from unsmear.engine.trellis import Trellis
 from unsmear.estimation.least_squares import windows
 from unsmear.jit.memory import is_a
 from unsmear.structures.geometry import Geometry

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.engine.core import Core, least_far_on
 from unsmear.engine.loop import NOTES
 from unsmear.engine.summary import to_metrics
 from unsmear.outputs.phase import LOOKAHEAD
@@ -16,6 +15,7 @@ from unsmear.outputs.smoothing import Smoothing, as_columns
 from unsmear.results import Block, Metrics
 from unsmear.settings import EqualizerSettings
 from unsmear.state.saving import Saved
+from unsmear.stream.core import Core, least_far_on
 from unsmear.structures.defaults import Resolved
 from unsmear.structures.geometry import Geometry
 from unsmear.supervision.orders import GEAR

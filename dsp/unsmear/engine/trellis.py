@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Any, Final
 import numpy as np
 
 from unsmear.constellation import NO_LABEL
-from unsmear.detectors.base import Detector
 from unsmear.detectors.forward_backward import ForwardBackward
-from unsmear.detectors.points import handicaps
 from unsmear.detectors.pruned import PrunedViterbi
 from unsmear.detectors.record import Record
 from unsmear.detectors.table import CELL, Table
 from unsmear.detectors.target import Target
 from unsmear.detectors.viterbi import Viterbi
 from unsmear.engine.carrier import GROUP, phasor
+from unsmear.engine.detector import Detector
 from unsmear.engine.schedule import Plan, update_for
 from unsmear.jit.buffers import copy
 from unsmear.jit.compiling import f32, outline
@@ -22,6 +21,7 @@ from unsmear.jit.parts import Floats, Integers, Scratch, Size, Static
 from unsmear.jit.rails import STRIDE, along, any_above_zero, clipped, each_rail, rail_of, read, turned, write
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN
 from unsmear.structures.geometry import Geometry, floats, weights
+from unsmear.structures.points import handicaps
 from unsmear.structures.taps import INITIAL, LIVE, PUBLISHED
 
 if TYPE_CHECKING:
@@ -284,7 +284,7 @@ class Trellis(Detector):
         self.strides = (self.strides + 1) % _STRIDES_A_TABLE
         if self.stale or self.strides == 0:
             self.table.spread_over(branches, not self.pinned)
-        # Where the posteriors decide, the search need not allow for more: a noise that is too large would keep itself up.
+        # Beyond this the posteriors decide. Here a noise that is too large would cause errors, and keep itself up.
         branches.noise = at_most(posteriors.variance, posteriors.clear_variance if engine.status.guards else 1)
         feedback = structure.feedback
         for rail in range(self.rails):

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import MOST_POINTS
-from unsmear.detectors.points import Points
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, floor, fma, where_less
 from unsmear.jit.parts import Floats, Part, Size, Static
 from unsmear.jit.rails import STRIDE, clipped, read
 from unsmear.structures.geometry import Geometry, weights
+from unsmear.structures.points import Points
 from unsmear.structures.taps import Taps, Weights
 
 _LONGEST_AVERAGE = 512  # symbols for each level: its noise then costs a thousandth of the noise's power

@@ -13,6 +13,7 @@ from unsmear.engine.learnt import learnt_channel
 from unsmear.engine.loop import NOTES, Engine, run
 from unsmear.engine.schedule import MODES
 from unsmear.engine.summary import to_metrics
+from unsmear.fields import mismatch
 from unsmear.inputs import check_length
 from unsmear.jit.memory import Memory, is_a
 from unsmear.jit.rails import STRIDE
@@ -20,7 +21,6 @@ from unsmear.jit.sharing import link
 from unsmear.results import Block, Channel, Event, Metrics, Mode
 from unsmear.settings import EqualizerSettings
 from unsmear.state.engine import Backlog, check_exact, install, to_model
-from unsmear.state.fields import mismatch
 from unsmear.state.saving import Saved
 from unsmear.structures.defaults import Resolved
 from unsmear.structures.geometry import REVIEW, Geometry
@@ -99,7 +99,10 @@ class Core:
         shape, memory, count = self.shape, self.memories[0], min(len(preamble), REVIEW)
         if not self.engine.status.locked:
             return False
-        before, waiting = memory.snapshot(), -(-self.engine.intake.filled // shape.spacing) + shape.reach - self.engine.position
+        before, waiting = (
+            memory.snapshot(),
+            -(-self.engine.intake.filled // shape.spacing) + shape.reach - self.engine.position,
+        )
         self.engine.monitor.symbols, self.engine.schedule.awaits_end = -2 * REVIEW - waiting, False  # no review ends
         block = self.process(samples[: (count + shape.reach) * shape.spacing], NO_LABELS)
         memory.revert(before)
@@ -107,7 +110,9 @@ class Core:
         mse = np.vdot(errors, errors).real / max(len(errors), 1) or 1
         evidence = -shape.rails / 2 * math.log(mse) - self.engine.monitor.entropy
         with np.errstate(all="ignore"):
-            return evidence > 0 and evidence > self.supervisors[0].preambles.evidence(self._raw(samples, count), preamble)
+            return evidence > 0 and evidence > self.supervisors[0].preambles.evidence(
+                self._raw(samples, count), preamble
+            )
 
     def begin_burst(self, samples: NDArray[Any], preamble: Signal) -> Block:
         """Flush, and get ready for these samples, which start with the preamble and are yet to be processed."""

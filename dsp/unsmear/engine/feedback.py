@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from unsmear.detectors.base import Detector
 from unsmear.detectors.soft_feedback import SoftFeedback
+from unsmear.engine.detector import Detector
 from unsmear.engine.schedule import Plan, update_for
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, at_most, fma, load, spread, total

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from unsmear.bursts.finder import Finder
 from unsmear.constellation import NO_LABEL, PILOT, Reference
-from unsmear.engine.core import Core
 from unsmear.engine.level import LARGEST_SAMPLE, MISSING
+from unsmear.fields import mismatch, shaped
 from unsmear.inputs import check_length, valid_labels
 from unsmear.results import Block
 from unsmear.state import model as saved
-from unsmear.state.fields import mismatch, shaped
+from unsmear.stream.core import Core
 
 _CHUNK = 1 << 16  # symbols that are copied at a time
 

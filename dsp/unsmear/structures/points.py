@@ -4,7 +4,7 @@ from typing import Final, Self
 
 import numpy as np
 
-from unsmear.detectors.posteriors import GAUSSIAN, likelihood
+from unsmear.estimation.evidence import GAUSSIAN, likelihood
 from unsmear.jit.compiling import f32
 from unsmear.jit.lanes import (
     LANES,

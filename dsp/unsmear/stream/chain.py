@@ -5,19 +5,19 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.bursts.stream import Bursts
 from unsmear.constellation import Filter, Reference
-from unsmear.engine.core import Core
 from unsmear.engine.schedule import MODES
 from unsmear.engine.summary import coefficients
+from unsmear.fields import mismatch
 from unsmear.frontend import model as front_end_model
 from unsmear.frontend.raw_input import RawInput
 from unsmear.jit.memory import Memory
-from unsmear.outputs.group import Outputs
 from unsmear.results import Block, Metrics, ModeSetting
 from unsmear.settings import EqualizerSettings
 from unsmear.state import saving
-from unsmear.state.fields import mismatch
+from unsmear.stream.bursts import Bursts
+from unsmear.stream.core import Core
+from unsmear.stream.outputs import Outputs
 from unsmear.structures.defaults import resolve
 
 _MAY_DIVERGE = ("structure.", "detector.", "tracker.", "monitor.", "meter.", "history.", "energy")
