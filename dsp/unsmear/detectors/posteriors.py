@@ -21,6 +21,7 @@ DOUBTFUL = 0.2
 _VARIANCE_MEMORY = 32  # strides: the variance is then within 5%
 _AUDIT_MEMORY = 512  # audited strides that the expected errors average
 _LEAST_RATIO, _MOST_RATIO = 0.5, 1.5  # while decisions are not in doubt; after that they can hide any noise
+_ANOTHER_LINK = f32(2)  # a factor on the variance, beyond which the errors of the past say nothing of the present
 _LOUDEST = 8  # noise: no error counts for more
 _SMALLEST_PRODUCT = 1e-100
 _STRAY_PILOT = f32(4)  # nats: one pilot in fifty may be hit by something that the model does not know
@@ -79,6 +80,8 @@ class Posteriors(Shared):
     """`variance`, corrected by the ratio of those two."""
     expected_errors: Double = 0.0
     audited_bits: Double = 0.0
+    audited_variance: float = 1.0
+    """The variance when those two began."""
     product: Double = 1.0
     """The probability given to the scored bits since `surprise` last took it in."""
     surprise: Double = 0.0
@@ -183,6 +186,8 @@ class Posteriors(Shared):
         self.strides = min(max(self.strides, 0) + 1, 2 * _VARIANCE_MEMORY)
         share = f32(0.5) if moving else f32(2) / f32(self.strides + 1)
         self.variance = at_least(fma(share, squares / f32(STRIDE) - self.variance, self.variance), 1e-9)
+        if not (moving or self.audited_variance / _ANOTHER_LINK < self.variance < self.audited_variance * _ANOTHER_LINK):
+            self.expected_errors, self.audited_bits, self.audited_variance = 0.0, 0.0, self.variance
         if self.auditing:
             self.target_squares += squares
             self.ratio = (self.expected_squares + UNLIKELY) / (self.target_squares + UNLIKELY)

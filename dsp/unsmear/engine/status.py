@@ -23,6 +23,8 @@ class Status(Part):
     """The review in which the link last changed."""
     next_trial: int = 1
     """The review after which rivals are next tried."""
+    unsettled: bool = False
+    """The last trial gave reason for another soon."""
     least_error: float = 0.0
     """The NMSE at its least since training, or zero."""
     coding_gain: float = 1.0

@@ -6,7 +6,7 @@ column for each stream.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +28,7 @@ EARLY = PRECURSORS[-1]
 
 _EARLIER = 0.7  # an earlier start makes tracking later, so it must leave no more than this share of the noise
 _WHITENER = 3  # taps: enough for a tone and the slope of a spectrum, and little to lengthen the channel
-_STEPS_A_BIN = 4  # of the grid of frequencies: a parabola then finds the peak within its noise
+_STEPS_A_BIN, _SHORT = (8, 3), 128  # of the grid of frequencies, up to so many symbols and beyond, where it takes long
 _ROWS_A_WEIGHT = 8  # below which the misses tell too little of their colour
 _RIDGE = 1e-3  # beside a symbol's power of one: a pattern's symbols depend on each other
 _LEAST_NOISE = 1e-9  # so that a signal with none still has an SNR
@@ -42,7 +42,7 @@ class Symbols:
     def __init__(self, matrix: Complexes, doubts: Doubles) -> None:
         """It has for each sample the symbols that make it, oldest first, and a column for the offset."""
         self.count, self.matrix, self.doubts, self.adjoint = len(matrix), matrix, doubts, matrix.conj().T
-        self.gram = ridged(self.adjoint @ matrix, doubts + _RIDGE)
+        self.gram = self.adjoint @ matrix + np.diag(doubts)
 
     @classmethod
     def of(cls, means: NDArray[Any], doubts: Any = 0.0, span: int = SPAN) -> Self:
@@ -58,12 +58,12 @@ class Symbols:
 
     @cached_property
     def inverse(self) -> NDArray[Any]:
-        return np.linalg.inv(self.gram)
+        return np.linalg.inv(ridged(self.gram, _RIDGE))
 
     @cached_property
     def basis(self) -> NDArray[Any]:
         """Orthonormal rows that span the conjugate columns."""
-        return np.linalg.inv(np.linalg.cholesky(self.gram)) @ self.adjoint
+        return np.linalg.inv(np.linalg.cholesky(ridged(self.gram, _RIDGE))) @ self.adjoint
 
 
 @dataclass
@@ -203,33 +203,31 @@ def frequencies(samples: Complexes, symbols: Symbols) -> tuple[Doubles, Doubles,
     live = [each for each in samples.T if each.any()]
     if not live:
         return np.empty(0), np.empty(0), 0.0
-    evidence = sum(_explained(symbols, each) for each in live).max(axis=0)  # type: ignore[union-attr]
-    before, at, after, zero = evidence[:-2], evidence[1:-1], evidence[2:], len(evidence) // 2
-    peaks = np.flatnonzero((at > before) & (at >= after))
-    peaks = peaks[np.argsort(-at[peaks])]
-    # The parabola goes through the energies that are left: their logarithms have far sharper peaks.
-    nats = symbols.count * len(live)
-    low, high = (np.expm1((at[peaks] - side[peaks]) / nats) for side in (before, after))
-    places = peaks + 1 - zero + (low - high) / (low + high) / 2
-    return places / (_STEPS_A_BIN * symbols.count), at[peaks], float(evidence[zero])
+    steps = _STEPS_A_BIN[symbols.count > _SHORT] * symbols.count
+    left = reduce(np.multiply, (_unexplained(symbols, each, steps) ** (1 / len(live)) for each in live)).min(axis=0)
+    before, at, after, size = left[:-2], left[1:-1], left[2:], len(symbols.gram) * len(live)
+    peaks = np.flatnonzero((at < before) & (at <= after))
+    peaks = peaks[np.argsort(at[peaks])]
+    places = peaks + 1 - len(left) // 2 + (before - after)[peaks] / (before + after - 2 * at)[peaks] / 2
+    nats = -max(symbols.count * len(live) - size, 1) * np.log(np.append(at[peaks], left[len(left) // 2]))
+    evidence = nats - size * (1 + np.log(np.maximum(nats / size, 1)))  # less what the taps' freedom gives
+    return places / steps, evidence[:-1], float(evidence[-1])
 
 
-def _explained(symbols: Symbols, samples: Complexes) -> Doubles:
-    """The evidence for a channel, for each choice of precursors and each frequency.
+def _unexplained(symbols: Symbols, samples: Complexes, steps: int) -> Doubles:
+    """The share of the energy that a fit leaves, for each choice of precursors and each frequency that may be.
 
     The samples are whitened first. That takes out an offset, which does not turn with the carrier, and a tone, which
     random symbols can seem to explain.
     """
-    count, size = symbols.count, len(symbols.gram)
     past = windows(np.concatenate([np.zeros(_WHITENER), samples - samples.sum() / len(samples)]), _WHITENER + 1).copy()
     whitener = np.linalg.inv(ridged(past.conj().T @ past, _RIDGE))[:, -1]
-    shifted = (past @ (whitener / whitener[-1]))[np.arange(count) + EARLY - np.array(PRECURSORS)[:, None]]
-    reach = math.ceil(WIDEST_OFFSET * _STEPS_A_BIN * count) + 1  # a peak needs a neighbour on either side
-    spectra = np.fft.fft(shifted[:, None] * symbols.basis, _STEPS_A_BIN * count)[..., np.arange(-reach, reach + 1)]
-    shares = _energies(spectra) / (_energies(shifted.T)[:, None] + _LEAST_NOISE)
-    nats = -max(count - size, 1) * np.log(np.maximum(1 - shares, _LEAST_NOISE))
-    evidence: Doubles = nats - size * (1 + np.log(np.maximum(nats / size, 1)))  # less what the taps' freedom gives
-    return evidence
+    shifted = (past @ (whitener / whitener[-1]))[np.arange(symbols.count) + EARLY - np.array(PRECURSORS)[:, None]]
+    reach = math.ceil(WIDEST_OFFSET * steps) + 1  # a peak needs a neighbour on either side
+    spectra = np.fft.fft(shifted[:, None] * symbols.basis, steps)[..., np.arange(-reach, reach + 1)]
+    energies = _energies(shifted.T)[:, None] + _LEAST_NOISE
+    shares: Doubles = np.maximum((energies - _energies(spectra)) / energies.max(), _LEAST_NOISE)
+    return shares
 
 
 def evident_offset(samples: Complexes, symbols: Symbols) -> float:

@@ -199,6 +199,7 @@ def install_scores(meter: Meter, posteriors: Posteriors, counters: saved.Counter
     weight = min(counters.symbols / 4, LONGEST_MEMORY)
     meter.sums.reshape(3, -1)[:, 0] = np.array([counters.mse, counters.unsaturated_mse, meter.rails]) * weight
     posteriors.audited_bits, posteriors.expected_errors = counters.audited_bits, counters.expected_errors
+    posteriors.audited_variance = posteriors.variance
     # A state that did not keep the surprise has the GMI start from the symbols to come.
     posteriors.surprise, posteriors.unjudged = (
         counters.surprise or 0,

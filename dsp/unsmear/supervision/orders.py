@@ -15,6 +15,7 @@ GEAR = 32
 """Reviews in which a blind rule's weights can settle."""
 
 _BLIND_GEARS = ((1.0, False), (1.0, False), (0.25, False), (1.0, True))  # shares of the step, and whether it is RDE
+BLIND_ROUND = GEAR * len(_BLIND_GEARS)
 _JUMP = 2.5  # times the usual NMSE: six deviations up for one review
 _LEAST_JUMP = 1 / 30  # of the NMSE: a smaller one costs no errors
 _NEGLIGIBLE = 0.003  # an NMSE below which no change matters

@@ -111,7 +111,8 @@ class Rivals:
         constellation = self._shape.constellation
         sector = 1 if self._past.known else 1 / constellation.symmetry
         count = math.ceil(sector * math.pi * float(np.abs(constellation.points).max()) / constellation.half_gap)
-        return [sector * turn / count for turn in range(count)]
+        turns: list[float] = (sector * np.fft.fftfreq(count)).tolist()
+        return turns
 
     def _go_back(self, generation: int, levelled: bool, aligned: int) -> None:
         motion = self._engine.intake.carrier.motion.generations()

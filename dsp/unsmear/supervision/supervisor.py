@@ -17,7 +17,7 @@ from unsmear.structures.geometry import REVIEW, Geometry
 from unsmear.structures.taps import LIVE, TRAINED
 from unsmear.supervision.controls import Controls
 from unsmear.supervision.judge import Trial
-from unsmear.supervision.orders import ALIKE, GEAR, give_orders, is_changed
+from unsmear.supervision.orders import ALIKE, BLIND_ROUND, GEAR, give_orders, is_changed
 from unsmear.supervision.preambles import Preambles
 from unsmear.supervision.rivals import Rivals
 
@@ -151,6 +151,7 @@ class Supervisor:
             monitor.alignment.settle(0)  # its clock and carrier may come back shifted
         if not self._shape.published:
             self._consider_retraining(was_locked and not status.locked)
+        if (schedule.learnt or status.trusted) and not self._shape.published:
             self._engine.structure.take_stock(schedule.learnt, min(monitor.smooth, monitor.usual or 1))
         if schedule.acquiring and not self._shape.published:
             self._consider_settling()
@@ -209,6 +210,9 @@ class Supervisor:
         has_phase = self._shape.constellation.is_complex and self._settings.supervised
         if has_phase and not was_locked and (status.locked or self._monitor.reviews % _LOOK_BACK == 0):
             status.locked = self._try(_BACKOFF, Rivals.turned)[0] and status.locked
+        if not (was_locked or self._shape.constellation.has_constant_modulus):
+            # Soft decisions on a dense constellation stall where the blind rules would still have gone on.
+            status.locked &= not self._monitor.is_doubtful() or self._monitor.reviews - status.since > BLIND_ROUND
         status.next_trial = self._monitor.reviews + (GEAR if status.locked else 1)
         if status.locked:
             schedule.stage = schedule.after_training if schedule.setting == AUTO else schedule.stage
@@ -225,18 +229,13 @@ class Supervisor:
         if changed and (age >= _LOOK_BACK or not was_locked):  # or a model that is not right yet would never get far
             status.since, age = monitor.reviews, 0
         if changed or monitor.reviews >= status.next_trial:
-            unsettled = self._is_worth_a_trial(age) and bool(age or was_locked) and self._try_since_the_change(age)
+            status.unsettled = self._is_worth_a_trial(age) and bool(age or was_locked) and self._try_since_the_change(age)
             age = monitor.reviews - status.since
-            soon = unsettled or schedule.acquiring or not status.locked
+            soon = status.unsettled or schedule.acquiring or not status.locked
             wait = min(age, _LOOK_BACK + age // _BACKOFF) if soon else max((_BACKOFF - 1) * age, _BACKOFF)
             status.next_trial = monitor.reviews + min(max(wait, 1), _RAREST_TRIAL[status.locked])
-            if (
-                age >= GEAR
-                and not (status.locked or schedule.trained)
-                and schedule.starts_blind
-                and self._hears_symbols()
-            ):
-                schedule.stage = BLIND_MODE
+            if age >= GEAR and self._must_open_again():
+                schedule.stage, status.locked = BLIND_MODE, False
         if not (engine.tracker.active or schedule.acquiring):
             # A pattern is learnt from for a review before it shows.
             if was_locked and status.trusted and (not status.locked or (changed and monitor.repeating)):
@@ -246,15 +245,20 @@ class Supervisor:
     def _try_since_the_change(self, age: int) -> bool:
         """Returns whether there is reason to try again soon."""
         # A model that is not right may not notice a second change, so the latest symbols are first tried alone.
-        may_be_deaf = age > _LOOK_BACK and self.controls.is_worse and not self._engine.tracker.active
+        is_right = self._status.locked and self._monitor.alignment.verdict > 0
+        may_be_deaf = age > _LOOK_BACK and self.controls.is_worse and not (is_right or self._engine.tracker.active)
         if may_be_deaf and self._try(_BACKOFF, Rivals.since_a_change)[1]:
             self._status.since = self._monitor.reviews - _BACKOFF
             return True
         return any(self._try(age, Rivals.since_a_change) if age else self._try(_LOOK_BACK, Rivals.across_a_change))
 
-    def _hears_symbols(self) -> bool:
-        count = reviews_kept(self._engine) * REVIEW
-        return count > 0 and self.leveller.looks_modulated(recall(self._shape, self._engine, count).samples)
+    def _must_open_again(self) -> bool:
+        """Whether there are symbols that no rival has explained, and nothing but a blind start ever has."""
+        status, schedule, count = self._status, self._schedule, reviews_kept(self._engine) * REVIEW
+        stalled = status.astray and self._monitor.is_doubtful() and self.controls.is_worse
+        if schedule.trained or not (schedule.starts_blind and count) or (status.locked and not stalled):
+            return False
+        return schedule.setting == AUTO and self.leveller.looks_modulated(recall(self._shape, self._engine, count).samples)
 
     def _bear_with_fades(self, lost: bool) -> bool:
         """The tracker's errors rise and fall with each fade. Returns whether this was a dropout instead."""
@@ -274,7 +278,7 @@ class Supervisor:
         status, monitor, schedule = self._status, self._monitor, self._schedule
         if not status.locked:  # between bursts, the next will bring its own model
             return not self._settings.preamble or (status.trusted and schedule.trained > 0)
-        is_settled = monitor.alignment.verdict > 0 and not self._engine.tracker.active
+        is_settled = monitor.alignment.verdict > 0 and not (self._engine.tracker.active or status.unsettled)
         return not (is_settled and monitor.smooth < _HARMLESS) or (schedule.acquiring and age == 1)
 
     def _try(self, reviews: int, present: Callable[[Rivals], bool]) -> tuple[bool, bool]:
