@@ -38,6 +38,7 @@ class _Sizes(NamedTuple):
     bits: int
     states: int
     prunes: bool
+    doubtful: bool
 
 
 class ForwardBackward(Shared):
@@ -101,17 +102,20 @@ class ForwardBackward(Shared):
         """Take in these symbols. A `known` one has a prior that is certain."""
         for symbol in range(first, last):
             if self.prunes:
-                self._step_on(symbol, known[symbol], _Sizes(self.rails, self.posteriors.bits, self.states, True))
+                self._step_on(symbol, known[symbol], self._sizes())
             else:  # the sizes are then known, and their loops compile away
-                self._step_on(symbol, known[symbol], _Sizes(1, 1, LANES, False))
+                self._step_on(symbol, known[symbol], _Sizes(1, 1, LANES, False, self.posteriors.doubtful))
 
     @shared
     def weigh(self, first: int) -> None:
         """The posteriors from `first` to the end of its group."""
         if self.prunes:
-            self._weigh(first, _Sizes(self.rails, self.posteriors.bits, self.states, True))
+            self._weigh(first, self._sizes())
         else:
-            self._weigh(first, _Sizes(1, 1, LANES, False))
+            self._weigh(first, _Sizes(1, 1, LANES, False, self.posteriors.doubtful))
+
+    def _sizes(self) -> _Sizes:
+        return _Sizes(self.rails, self.posteriors.bits, self.states, True, self.posteriors.doubtful)
 
     def _weigh(self, first: int, sizes: _Sizes) -> None:
         newest, squares = first + self.latency - 1, spread(0)
@@ -159,15 +163,16 @@ class ForwardBackward(Shared):
                 weights = likelihood(costs * (GAUSSIAN * f32(sizes.rails)))
                 store(self.likelihoods, self._row(symbol, sizes) + branch, weights * allowed)
                 weights *= self._before(symbol, branch, sizes)
-                unaided, weights = unaided + weights, weights * allowed
                 reached += weights
-                reals, imaginaries = fma(weights, real, reals), fma(weights, imaginary, imaginaries)
-            reached = fma(reached, scale, _FLOOR)
+                if sizes.doubtful:
+                    weights *= allowed
+                    reals, imaginaries = fma(weights, real, reals), fma(weights, imaginary, imaginaries)
+            unaided, reached = unaided + reached, fma(reached, allowed * scale, _FLOOR)
             store(self.forward, (symbol + 1 & STRIDE - 1) * states + state, reached)
             whole += reached
         weight = total(whole)
         self.scales[symbol + 1 & STRIDE - 1] = f32(1) / weight
-        if posteriors.doubtful:
+        if sizes.doubtful:
             posteriors.witness(total(unaided) * scale, weight, posteriors.noise, label)
             innovation = scaled(totals(reals, imaginaries, sizes.rails), scale / weight, sizes.rails)
             write(self.innovations, symbol * sizes.rails, sizes.rails, innovation)
@@ -201,8 +206,9 @@ class ForwardBackward(Shared):
                 weights = load(self.likelihoods, self._row(symbol, sizes) + branch) * later
                 weights *= self._before(symbol, branch, sizes)
                 expected = fma(weights, squares, expected)
-                reals, imaginaries = fma(weights, real, reals), fma(weights, imaginary, imaginaries)
-        if posteriors.doubtful:
+                if sizes.doubtful:
+                    reals, imaginaries = fma(weights, real, reals), fma(weights, imaginary, imaginaries)
+        if sizes.doubtful:
             posteriors.believe(symbol, self.joint, share, -totals(reals, imaginaries, sizes.rails))
         return at_most(expected, _LARGEST_SQUARE)
 

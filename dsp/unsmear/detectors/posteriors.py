@@ -186,7 +186,9 @@ class Posteriors(Shared):
         self.strides = min(max(self.strides, 0) + 1, 2 * _VARIANCE_MEMORY)
         share = f32(0.5) if moving else f32(2) / f32(self.strides + 1)
         self.variance = at_least(fma(share, squares / f32(STRIDE) - self.variance, self.variance), 1e-9)
-        if not (moving or self.audited_variance / _ANOTHER_LINK < self.variance < self.audited_variance * _ANOTHER_LINK):
+        if not (
+            moving or self.audited_variance / _ANOTHER_LINK < self.variance < self.audited_variance * _ANOTHER_LINK
+        ):
             self.expected_errors, self.audited_bits, self.audited_variance = 0.0, 0.0, self.variance
         if self.auditing:
             self.target_squares += squares

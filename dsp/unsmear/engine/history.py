@@ -1,6 +1,6 @@
 """The latest symbols with their samples, on which rival models are tried."""
 
-from typing import Final, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,7 +19,8 @@ class History(Part):
 
     rails: Static[int]
     advance: Size
-    capacity: Final[int]
+    capacity: Size
+    """Strides: a power of two."""
     samples: Doubles
     beliefs: Floats
     """Each symbol's mean."""
@@ -38,7 +39,7 @@ class History(Part):
 
     @classmethod
     def of(cls, shape: Geometry) -> Self:
-        strides = min(_MOST_STRIDES, _MOST_SAMPLES // (STRIDE * shape.advance))
+        strides = min(_MOST_STRIDES, _MOST_SAMPLES // STRIDE >> (shape.advance - 1).bit_length())
         return cls(
             rails=shape.rails,
             advance=shape.advance,
@@ -74,4 +75,4 @@ class History(Part):
         return float(self.evidence[np.arange(self.strides - symbols // STRIDE, self.strides) % self.capacity].sum())
 
     def _row(self) -> int:
-        return (self.strides - 1) % self.capacity
+        return self.strides - 1 & self.capacity - 1

@@ -43,7 +43,7 @@ class Core:
         self.settings, self.shape = settings, Geometry(settings)
         shapes = [self.shape, *(Geometry(settings, output) for output in range(1, settings.outputs))]
         is_large = bool(settings.hidden or settings.has_trellis)
-        baked = ("slicer", "intake", "meter", "monitor", "structure", "detector") * (
+        baked = ("slicer", "intake", "meter", "monitor", "history", "structure", "detector") * (
             is_large and self.shape.has_usual_sizes
         )
         self.memories: list[Memory[Any]] = [Memory(build_engine(shape), baked=baked) for shape in shapes]

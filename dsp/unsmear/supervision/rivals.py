@@ -12,14 +12,16 @@ from unsmear.engine.past import Past, Window
 from unsmear.engine.schedule import FROZEN
 from unsmear.estimation.channel import ChannelFit, Dfe
 from unsmear.estimation.evidence import SURE
-from unsmear.structures.geometry import HISTORY, Geometry
+from unsmear.structures.geometry import HISTORY, REVIEW, Geometry
 from unsmear.structures.taps import LIVE, TRAINED, TRUSTED
 from unsmear.supervision.controls import Controls
 from unsmear.supervision.judge import Rival, Trial
+from unsmear.supervision.orders import GEAR
 
 _ALIASES = 12  # of the pilots' frequency that the data choose among: all there are for pilots 128 symbols apart
 _REFITS = 6  # rounds of expectation maximisation in one trial
 _STALE = 0.1  # nats a symbol by which the weights that training left may fall short of some that have gone on learning
+_SHOWN = 2 * REVIEW  # symbols from which decisions show a channel, and after which the loop has any offset
 _SPIN = 32  # symbols in which a carrier that is not followed turns from one of a constellation's symmetries to the next
 
 
@@ -46,6 +48,7 @@ class Rivals:
         self._aligned, self._doubtful, self._noise = monitor.alignment.verdict, monitor.is_doubtful(), controls.noise
         self._worse = controls.is_worse
         self._tracking, self._still = engine.tracker.active, controls.stands_still
+        self._may_be_alias = self._doubtful and monitor.reviews - status.since >= GEAR
         self._learns = engine.schedule.entered != FROZEN
         self._trains = engine.schedule.acquiring and self._past.known > 1 / 2
         self._may_fit = self._learns and (shape.settings.least_squares or not engine.schedule.acquiring)
@@ -55,7 +58,7 @@ class Rivals:
         """For symbols among which the link has changed. If it was the carrier, a wider loop need not have slipped."""
         if self._reading and self._trusted and not self._tracking:
             self._trial.hear(Rival("wider loop", self._widen))
-        return True
+        return self._worse
 
     def since_a_change(self) -> bool:
         """Returns whether there is reason to try again soon."""
@@ -65,9 +68,9 @@ class Rivals:
             self._older()
         if self._past.known > 1 / 2 and self._learns:
             self._retrained()
-        elif self._past.known and self._may_fit and (self._worse or self._doubtful or self._aligned < 1):
+        elif self._past.known and self._may_fit and (self._worse or self._may_be_alias or self._aligned < 1):
             self._fitted_to_pilots()
-        moves = self._may_refit and self._past.count > HISTORY * 2 and self._fitted_to_beliefs(steady=not self._trains)
+        moves = self._may_refit and self._past.count >= _SHOWN and self._fitted_to_beliefs(steady=not self._trains)
         return self._worse if not self._tracking and not moves else moves != self._tracking
 
     def turned(self) -> bool:
@@ -104,7 +107,9 @@ class Rivals:
 
     def _margin(self, preferred: bool) -> float:
         best = self._trial.best.rival
-        return -_STALE * self._past.count if preferred and not (best and best.margin < 0) else SURE
+        if not preferred or (best and best.margin < 0):
+            return SURE
+        return -min(_STALE * self._past.count, max(self._trial.best.evidence, 0) / 2)
 
     def _turns(self) -> list[float]:
         """Near enough for the loop to pull in. Without pilots, nothing tells a constellation's symmetries apart."""
@@ -138,7 +143,7 @@ class Rivals:
     def _retrained(self) -> None:
         """Training starts again, at the level and the frequency that these symbols show."""
         window, frequency = self._window(), self._past.frequency
-        if self._worse or self._trains:
+        if self._worse or (self._trains and (self._doubtful or self._past.count < _SHOWN)):
             frequency += window.evident_offset(frequency)
         if self._worse or self._tracking or frequency != self._past.frequency:
             start = Start(window.fit_to_pilots(frequency), 0, frequency, 1)

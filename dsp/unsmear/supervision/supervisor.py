@@ -27,7 +27,7 @@ _FREQUENCY_KEPT = 0.96  # each review of a blind start, or the frequency would w
 _RETUNING = 2 * REVIEW  # known symbols within which a textbook rule may still start again at the right frequency
 _LOOK_BACK = 8  # reviews that are tried again as soon as the link changes, since the change began among them
 _BACKOFF = 4  # the time since the link changed grows by this factor between trials with lock, and by this share without
-_RAREST_TRIAL = {False: 256, True: 16384}  # reviews, without lock and with it
+_RAREST_TRIAL = {False: 64, True: 16384}  # reviews, without lock and with it
 
 
 class Supervisor:
@@ -208,7 +208,7 @@ class Supervisor:
         """A blind start has lock once the eye is open, at the likeliest phase."""
         status, schedule, carrier = self._status, self._schedule, self._engine.intake.carrier
         has_phase = self._shape.constellation.is_complex and self._settings.supervised
-        if has_phase and not was_locked and (status.locked or self._monitor.reviews % _LOOK_BACK == 0):
+        if has_phase and not was_locked and (status.locked or self._monitor.reviews % (2 * _LOOK_BACK) == 0):
             status.locked = self._try(_BACKOFF, Rivals.turned)[0] and status.locked
         if not (was_locked or self._shape.constellation.has_constant_modulus):
             # Soft decisions on a dense constellation stall where the blind rules would still have gone on.
@@ -229,10 +229,13 @@ class Supervisor:
         if changed and (age >= _LOOK_BACK or not was_locked):  # or a model that is not right yet would never get far
             status.since, age = monitor.reviews, 0
         if changed or monitor.reviews >= status.next_trial:
-            status.unsettled = self._is_worth_a_trial(age) and bool(age or was_locked) and self._try_since_the_change(age)
+            status.unsettled = (
+                self._is_worth_a_trial(age) and bool(age or was_locked) and self._try_since_the_change(age)
+            )
             age = monitor.reviews - status.since
-            soon = status.unsettled or schedule.acquiring or not status.locked
-            wait = min(age, _LOOK_BACK + age // _BACKOFF) if soon else max((_BACKOFF - 1) * age, _BACKOFF)
+            soon = status.unsettled or not status.locked
+            least = 0 if schedule.acquiring or engine.tracker.active else _LOOK_BACK
+            wait = min(age, _LOOK_BACK + age // _BACKOFF) if soon else _BACKOFF * max(age, least) - age
             status.next_trial = monitor.reviews + min(max(wait, 1), _RAREST_TRIAL[status.locked])
             if age >= GEAR and self._must_open_again():
                 schedule.stage, status.locked = BLIND_MODE, False
@@ -250,15 +253,19 @@ class Supervisor:
         if may_be_deaf and self._try(_BACKOFF, Rivals.since_a_change)[1]:
             self._status.since = self._monitor.reviews - _BACKOFF
             return True
-        return any(self._try(age, Rivals.since_a_change) if age else self._try(_LOOK_BACK, Rivals.across_a_change))
+        return (self._try(age, Rivals.since_a_change) if age else self._try(_LOOK_BACK, Rivals.across_a_change))[0]
+
+    def _hears_symbols(self) -> bool:
+        count = reviews_kept(self._engine) * REVIEW
+        return count > 0 and self.leveller.looks_modulated(recall(self._shape, self._engine, count).samples)
 
     def _must_open_again(self) -> bool:
         """Whether there are symbols that no rival has explained, and nothing but a blind start ever has."""
-        status, schedule, count = self._status, self._schedule, reviews_kept(self._engine) * REVIEW
+        status, schedule = self._status, self._schedule
         stalled = status.astray and self._monitor.is_doubtful() and self.controls.is_worse
-        if schedule.trained or not (schedule.starts_blind and count) or (status.locked and not stalled):
+        if schedule.trained or not schedule.starts_blind or (status.locked and not stalled):
             return False
-        return schedule.setting == AUTO and self.leveller.looks_modulated(recall(self._shape, self._engine, count).samples)
+        return schedule.setting == AUTO and self._hears_symbols()
 
     def _bear_with_fades(self, lost: bool) -> bool:
         """The tracker's errors rise and fall with each fade. Returns whether this was a dropout instead."""
@@ -276,8 +283,12 @@ class Supervisor:
 
     def _is_worth_a_trial(self, age: int) -> bool:
         status, monitor, schedule = self._status, self._monitor, self._schedule
-        if not status.locked:  # between bursts, the next will bring its own model
-            return not self._settings.preamble or (status.trusted and schedule.trained > 0)
+        if self._settings.preamble and not (status.locked or (status.trusted and schedule.trained)):
+            return False  # between bursts, the next will bring its own model
+        if not status.locked:  # noise that has lasted is tried only now and then: a faint signal may look like it
+            return (
+                age < 2 * GEAR or monitor.pilots > 0 or age // _RAREST_TRIAL[False] % GEAR == 0 or self._hears_symbols()
+            )
         is_settled = monitor.alignment.verdict > 0 and not (self._engine.tracker.active or status.unsettled)
         return not (is_settled and monitor.smooth < _HARMLESS) or (schedule.acquiring and age == 1)
 
