@@ -155,8 +155,12 @@ class Engine(Part):
     def _usual_kind(self) -> int:
         """What a symbol teaches that does not train."""
         kind = self.schedule.kind
-        misleading = self.monitor.repeating or self.monitor.biased or self.erring
+        misleading = self.monitor.repeating or self.monitor.biased or self.erring or self._is_misread()
         return HOLD if misleading and self.status.guards and kind != BLIND else kind
+
+    def _is_misread(self) -> bool:
+        """A slicer's posteriors know nothing of distortion, so that they would lead the weights astray."""
+        return self.detector.latency == 0 and self.status.distorted and self.learns_softly()
 
     @outline
     def _publish(self) -> None:
@@ -220,13 +224,17 @@ class Engine(Part):
         structure.end_stride(adapting)
         if self.measures_level:
             intake.level.take_in(intake.raw, intake.lead, intake.lead + STRIDE * structure.forward.advance)
-            if intake.level.follows and usual and not (self.monitor.repeating or intake.any_erased):
-                noise = posteriors.variance + _PACED * f32(self.has_peers)
-                if soft:
-                    noise *= sum_of_squares(posteriors.errors, 0, STRIDE * self.rails) / (
-                        posteriors.noise * f32(STRIDE)
-                    )
-                intake.level.follow(detector.gain_error(self), noise)
+            if (
+                intake.level.follows
+                and usual
+                and not (self.monitor.repeating or intake.any_erased or self._is_misread())
+            ):
+                noise = (
+                    sum_of_squares(posteriors.errors, 0, STRIDE * self.rails) / f32(STRIDE)
+                    if soft
+                    else posteriors.variance
+                )
+                intake.level.follow(detector.gain_error(self), noise + _PACED * f32(self.has_peers))
         self.schedule.anneal()
         self._shift()
         if self.monitor.symbols >= REVIEW:

@@ -32,7 +32,7 @@ class Status(Part):
     astray: bool = False
     """The model was found from doubtful decisions, so that it may be at another delay."""
     distorted: bool = False
-    """The trellis's design has found the channel nonlinear."""
+    """Training has found the channel nonlinear, so that no linear fit is a rival."""
     scored: int = 0
     """The meter's bits and errors at the last call."""
     bit_errors: int = 0

@@ -71,6 +71,7 @@ def to_model(shape: Geometry, engine: Engine, backlog: Backlog | None, output: i
                 usual_error=engine.monitor.usual,
                 least_error=status.least_error,
                 coding_gain=status.coding_gain,
+                distorted=status.distorted,
             ),
             counters=counters_of(engine, engine.meter, engine.detector.soft.posteriors),
             stream=_stream(shape, engine, backlog and Backlog(backlog.samples, backlog.labels[:, output])),
@@ -106,6 +107,8 @@ def install(shape: Geometry, engine: Engine, model: saved.Model) -> Backlog:
         _install_counters(engine, model.counters)
         _install_learning(engine.structure, model)
         install_weights(shape, engine, model.weights)
+        if model.lock.distorted is not None:
+            engine.status.distorted = model.lock.distorted
         if model.level:
             _install_level(shape, engine, model.level)
         _install_carrier(shape, engine, model.carrier)

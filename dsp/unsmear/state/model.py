@@ -172,6 +172,8 @@ class Lock:
     least_error: Single = 0.0
     """Since training."""
     coding_gain: Single | None = None
+    distorted: bool | None = None
+    """Training has found the channel nonlinear. If this is absent, the weights tell."""
 
 
 @dataclass(kw_only=True)

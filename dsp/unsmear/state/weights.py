@@ -81,6 +81,7 @@ def install_weights(shape: Geometry, engine: Engine, weights: saved.Weights) -> 
         structure.products.unpadded(1)[:INITIAL, :, ::-1, 0] = products
     if is_a(structure, Network) or is_a(structure, PaperNetwork):
         _install_hidden(shape, structure, weights.hidden)
+        engine.status.distorted |= is_a(structure, SlicedNetwork) and bool(structure.hidden.rows()[LIVE, :rails].any())
 
 
 def _levels(shape: Geometry, engine: Engine) -> NDArray[Any]:

@@ -124,8 +124,9 @@ class Structure(Part):
     def take_stock(self, learnt: int, nmse: float) -> None:
         """`learnt` known symbols have trained since the restart, and left this normalised MSE."""
 
-    def end_training(self) -> None:
-        """Called when known symbols have taught it the channel."""
+    def end_training(self) -> bool:
+        """Called when known symbols have taught it the channel. Returns whether it has found distortion."""
+        return False
 
     def wake(self) -> None:
         """Called when the errors have grown well beyond their least."""

@@ -177,10 +177,12 @@ class SlicedNetwork(Network):
         self.wins = fma(self.wins, _VERDICT_KEPT, f32(right and not right_without) + f32(1e-9))
         self.losses = fma(self.losses, _VERDICT_KEPT, f32(right_without and not right) + f32(1e-9))
 
-    def end_training(self) -> None:
+    def end_training(self) -> bool:
         """A layer that has not proved its worth has learnt only noise, which the tracking step would never clear."""
-        if not self.wins - self.losses > abs(self.wins + self.losses) ** 0.5 + 1:
+        proved: bool = self.wins - self.losses > abs(self.wins + self.losses) ** 0.5 + 1
+        if not proved:
             self.hidden.rows()[LIVE, : self.rails] = 0
+        return proved
 
     def take_stock(self, learnt: int, nmse: float) -> None:
         Network.take_stock(self, learnt, nmse)

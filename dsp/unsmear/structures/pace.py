@@ -14,7 +14,7 @@ from unsmear.structures.taps import LIVE, REVIEWED, Taps
 _MOST_LOAD = 0.24  # the step's noise then costs half a dB
 _CHANGE = f32(0.25)  # of the pace in a review, if the weights moved wholly as before
 _SOFT_DRAG = f32(0.15)  # soft errors hardly pull jittering weights back, so these agree as if the pace were right
-_SOFT_SLOPE = f32(0.1)  # of a true error that a soft one has: the velocity would otherwise ring
+_SOFT_SLOPE = f32(0.05)  # of a true error, which a soft one has at the least: the velocity would otherwise ring
 _TREND_KEPT = f32(0.75)
 _VELOCITY_LEAK = f32(0.2)  # which damps the modes that the signal hardly excites
 _IMPROPER_SHARE = f32(1 / 8)  # skew and imbalance hardly move, and following them at full pace doubles the noise

@@ -116,7 +116,7 @@ class Controls:
         shape, nmse = self._shape, self._monitor.smooth
         self._structure.take_stock(self._schedule.learnt, nmse)
         if self._schedule.acquiring and shape.settings.supervised:
-            self._structure.end_training()
+            self._status.distorted = self._structure.end_training()
         if shape.advance > shape.parts and self._solves and self.is_mature:
             shrink_weights(self._structure, nmse * shape.half_gap**2)
         if shape.has_trellis and self._detector.record.open:

@@ -78,6 +78,8 @@ def give_orders(settings: Resolved, engine: Engine) -> None:
     waits = status.trusted and not status.locked and not settings.preamble
     level.floor, level.ceiling = (level.latest / _POWER_JUMP, level.latest * _POWER_JUMP) if waits else (0, _NEVER)
     monitor.next_call = status.next_trial
+    if schedule.acquiring and settings.supervised and status.locked:  # so as to see when its known symbols thin out
+        monitor.next_call = min(monitor.next_call, monitor.reviews + (1 if monitor.is_doubtful() else GEAR // 4))
     monitor.signal.is_news = monitor.alignment.is_news = False
     retrains = settings.retrain and schedule.setting == AUTO
     monitor.most_errors = status.bit_errors + _MANY_ERRORS if retrains else _NEVER
