@@ -4,11 +4,11 @@ import numpy as np
 
 from unsmear.constellation import NO_LABEL
 from unsmear.engine.carrier import Carrier, Loop
+from unsmear.engine.engine import Engine
 from unsmear.engine.feedback import build_decision_feedback
 from unsmear.engine.history import History
 from unsmear.engine.intake import Intake
 from unsmear.engine.level import MISSING, Level
-from unsmear.engine.loop import Engine
 from unsmear.engine.meter import Meter
 from unsmear.engine.monitor import Monitor
 from unsmear.engine.schedule import BLIND_MODE, MODES, TRAINING, Schedule

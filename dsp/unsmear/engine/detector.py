@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from unsmear.jit.parts import Floats, Part, Size
 
 if TYPE_CHECKING:
-    from unsmear.engine.loop import Engine
+    from unsmear.engine.engine import Engine
 
 
 class Detector(Part):

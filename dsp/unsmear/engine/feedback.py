@@ -14,7 +14,7 @@ from unsmear.structures.geometry import Geometry
 from unsmear.structures.taps import LIVE, PUBLISHED
 
 if TYPE_CHECKING:
-    from unsmear.engine.loop import Engine
+    from unsmear.engine.engine import Engine
 
 
 class DecisionFeedback(Detector):

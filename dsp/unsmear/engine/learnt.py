@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from unsmear.engine.engine import Engine
 from unsmear.engine.levelling import Doubles, Leveller
-from unsmear.engine.loop import Engine
 from unsmear.engine.past import Window, recall, reviews_kept
 from unsmear.estimation.channel import EARLY, SPAN
 from unsmear.estimation.cholesky import Complexes

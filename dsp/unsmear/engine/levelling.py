@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.engine.carrier import FREQUENCY, PHASE
+from unsmear.engine.engine import Engine
 from unsmear.engine.level import MISSING
-from unsmear.engine.loop import Engine
 from unsmear.estimation.channel import sample_phases
 from unsmear.estimation.evidence import SURE
 from unsmear.structures.geometry import REVIEW, Geometry

@@ -185,7 +185,8 @@ class Monitor(Part):
         return f32(evidence)
 
     def is_doubtful(self) -> bool:
-        return self.latest > DOUBTFUL
+        """One review is enough to say so, but not to deny it unless it is far below: it may only have been lucky."""
+        return self.latest > DOUBTFUL or (self.smooth > DOUBTFUL and self.latest > DOUBTFUL / 2)
 
     def _variance(self, targets: Taps) -> float:
         sums, squares = spread(0), spread(0)

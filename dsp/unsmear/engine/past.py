@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import NO_LABEL, Reference
-from unsmear.engine.loop import Engine
+from unsmear.engine.engine import Engine
 from unsmear.estimation.channel import (
     EARLY,
     PRECURSORS,

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from unsmear.constellation import Constellation, Filter
 from unsmear.detectors.posteriors import Posteriors
 from unsmear.engine.carrier import FREQUENCY
+from unsmear.engine.engine import Engine
 from unsmear.engine.level import GAINS
-from unsmear.engine.loop import Engine
 from unsmear.engine.meter import Meter
 from unsmear.engine.schedule import MODES
 from unsmear.estimation.channel import SPAN

@@ -25,7 +25,7 @@ from unsmear.structures.points import handicaps
 from unsmear.structures.taps import INITIAL, LIVE, PUBLISHED
 
 if TYPE_CHECKING:
-    from unsmear.engine.loop import Engine
+    from unsmear.engine.engine import Engine
 
 _STRIDES_A_TABLE = 8  # between two readings of the table, which changes slowly
 _DOUBT = f32(16)  # times a rail's noise, on top of a quarter of the free distance, beyond which a state is given up

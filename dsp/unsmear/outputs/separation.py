@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unsmear.engine.engine import Engine
 from unsmear.engine.level import MISSING
-from unsmear.engine.loop import Engine
 from unsmear.engine.summary import coefficients
 from unsmear.structures.geometry import HISTORY, Geometry
 from unsmear.supervision.supervisor import Supervisor

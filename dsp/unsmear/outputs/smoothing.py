@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import Signal
-from unsmear.engine.loop import ERROR, NOISE, NOTES, SENT, SPENT, TURN, Engine
+from unsmear.engine.engine import Engine
+from unsmear.engine.loop import ERROR, NOISE, NOTES, SENT, SPENT, TURN
 from unsmear.fields import mismatch, shaped
 from unsmear.inputs import valid_labels
 from unsmear.jit.memory import Memory

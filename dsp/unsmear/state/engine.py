@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from unsmear.constellation import Reference
 from unsmear.detectors.posteriors import Posteriors
 from unsmear.engine.carrier import FREQUENCY, PHASE
+from unsmear.engine.engine import Engine
 from unsmear.engine.level import MISSING
-from unsmear.engine.loop import Engine
 from unsmear.engine.meter import LONGEST_MEMORY, Meter
 from unsmear.engine.schedule import AUTO, BLIND_MODE, MODES, TRAINING
 from unsmear.engine.summary import surprise

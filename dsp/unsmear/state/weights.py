@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.detectors.table import CELL, COUNT, OFFSET, VARIANCE
-from unsmear.engine.loop import Engine
+from unsmear.engine.engine import Engine
 from unsmear.fields import mismatch, shaped
 from unsmear.jit.memory import is_a
 from unsmear.state import model as saved

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from unsmear.constellation import Reference, Signal
 from unsmear.engine.assembly import build_engine
 from unsmear.engine.carrier import PHASE
+from unsmear.engine.engine import Engine
 from unsmear.engine.learnt import learnt_channel
-from unsmear.engine.loop import NOTES, Engine, run
+from unsmear.engine.loop import NOTES, run
 from unsmear.engine.schedule import MODES
 from unsmear.engine.summary import to_metrics
 from unsmear.fields import mismatch

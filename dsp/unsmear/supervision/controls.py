@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from unsmear.detectors.posteriors import DOUBTFUL
 from unsmear.engine.carrier import FREQUENCY, PHASE, PULL_IN_GAIN, TIME
+from unsmear.engine.engine import Engine
 from unsmear.engine.levelling import Leveller
-from unsmear.engine.loop import Engine
 from unsmear.estimation.channel import ChannelFit, Dfe
 from unsmear.estimation.cholesky import Complexes
 from unsmear.estimation.sparsity import sparse_taps

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from unsmear.constellation import NO_LABEL, PILOT
 from unsmear.engine.carrier import FREQUENCY, PHASE, TIME
+from unsmear.engine.engine import Engine
 from unsmear.engine.level import MISSING
-from unsmear.engine.loop import Engine, run
+from unsmear.engine.loop import run
 from unsmear.engine.past import Past, recall
 from unsmear.estimation.evidence import SURE
 from unsmear.jit.memory import Memory

@@ -1,6 +1,6 @@
 """What the kernel is to do, and when it is to call again."""
 
-from unsmear.engine.loop import Engine
+from unsmear.engine.engine import Engine
 from unsmear.engine.schedule import AUTO, BLIND_MODE, DECISION_DIRECTED, FROZEN
 from unsmear.engine.summary import meets_errors
 from unsmear.kinds import BLIND_RULES

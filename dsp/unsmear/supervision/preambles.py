@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from unsmear.constellation import Signal
+from unsmear.engine.engine import Engine
 from unsmear.engine.levelling import Doubles
-from unsmear.engine.loop import Engine
 from unsmear.estimation.channel import EARLY, SPAN, ChannelFit, Symbols, evident_offset, fit_channel, sample_phases
 from unsmear.estimation.cholesky import Complexes
 from unsmear.estimation.evidence import SURE

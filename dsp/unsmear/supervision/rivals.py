@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unsmear.engine.carrier import FREQUENCY, PHASE, PULL_IN_GAIN, TIME
-from unsmear.engine.loop import Engine
+from unsmear.engine.engine import Engine
 from unsmear.engine.past import Past, Window
 from unsmear.engine.schedule import FROZEN
 from unsmear.estimation.channel import ChannelFit, Dfe
@@ -52,6 +52,7 @@ class Rivals:
         self._learns = engine.schedule.entered != FROZEN
         self._trains = engine.schedule.acquiring and self._past.known > 1 / 2
         self._may_fit = self._learns and (shape.settings.least_squares or not engine.schedule.acquiring)
+        self._may_fit &= not status.distorted or self._aligned < 0  # what training found of that would be lost
         self._may_refit = self._may_fit and not status.distorted
 
     def across_a_change(self) -> bool:

@@ -6,8 +6,8 @@ import numpy as np
 
 from unsmear.constellation import Signal
 from unsmear.engine.carrier import FREQUENCY, PULL_IN_GAIN
+from unsmear.engine.engine import Engine
 from unsmear.engine.levelling import Doubles
-from unsmear.engine.loop import Engine
 from unsmear.engine.monitor import MOSTLY_KNOWN
 from unsmear.engine.past import recall, reviews_kept
 from unsmear.engine.schedule import AUTO, BLIND_MODE, FROZEN, TRAINING
