@@ -5,33 +5,10 @@ import pytest
 
 from chance import over_seeds
 from radio import with_noise
-from streams import PAPER, error_rate, smeared
+from streams import PAPER, best_llrs, error_rate, information, smeared
 from unsmear import CONSTELLATIONS, Block, Equalizer
 
 SCORED = slice(2000, -64)
-
-
-def best_llrs(samples, snr_db, constellation, channel):
-    size = len(constellation)
-    branches = np.arange(size ** len(channel))
-    windows = constellation.points[branches[:, None] // size ** np.arange(len(channel)) % size]
-    distances = abs(samples[:, None] - windows @ (channel / np.linalg.norm(channel))) ** 2
-    steps = np.exp(-distances * 10 ** (snr_db / 10) * constellation.rails / 2) + 1e-100
-    states = len(branches) // size
-    forward, backward, posteriors = [np.ones(states)], np.ones(states), []
-    for step in steps:
-        reached = (forward[-1].repeat(size) * step).reshape(size, states).sum(axis=0)
-        forward.append(reached / reached.sum())
-    for step, before in zip(steps[::-1], forward[-2::-1], strict=True):
-        later = (step * np.tile(backward, size)).reshape(states, size)
-        posteriors.append(before @ later)
-        backward = later.sum(axis=1) / later.sum()
-    bits = constellation.to_bits(np.arange(size))
-    return np.log(posteriors[::-1] @ (1 - bits) + 1e-300) - np.log(posteriors[::-1] @ bits + 1e-300)
-
-
-def information(llrs, bits):
-    return 1 - np.logaddexp(0, (2.0 * bits - 1) * llrs)[SCORED].mean() / np.log(2)
 
 
 def run(samples, labels, **settings):

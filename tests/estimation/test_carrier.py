@@ -5,7 +5,8 @@ import pytest
 
 from radio import random_labels, turned, with_noise
 from unsmear.constellation import CONSTELLATIONS
-from unsmear.estimation.carrier import PHASE_WINDOW, aided_carrier, blind_carrier, spectral_line
+from unsmear.estimation.carrier import PHASE_WINDOW, aided_carrier, blind_carrier
+from unsmear.estimation.spectrum import spectral_line
 
 over_seeds = pytest.mark.parametrize("seed", range(8))
 

@@ -179,6 +179,7 @@ class Leveller:
     def tune(self, phase: float, frequency: float) -> None:
         """Set the oscillator, in turns at the next symbol to be decided and in turns a symbol."""
         motion, frequency = self._motion[LIVE], float(np.float32(frequency))
+        phase = math.floor(phase) + float(np.float32(phase % 1))
         motion[PHASE], motion[FREQUENCY] = phase - frequency * (self._engine.position - self.shape.reach), frequency
         self._intake.recondition()
 

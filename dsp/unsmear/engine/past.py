@@ -21,6 +21,7 @@ from unsmear.estimation.channel import (
 )
 from unsmear.estimation.cholesky import Complexes
 from unsmear.estimation.evidence import SURE
+from unsmear.estimation.spectrum import spectral_line
 from unsmear.jit.rails import STRIDE
 from unsmear.structures.geometry import HISTORY, REVIEW, Geometry
 
@@ -147,6 +148,11 @@ class Window:
         found, evidence, _ = frequencies(self._samples[:, : self._shape.slots], Symbols.of(self._pilots()))
         likely: list[float] = found[evidence > max(evidence.max(initial=0) - SURE, 0)].tolist()
         return likely
+
+    def blind_frequency(self) -> float:
+        """That of the line in the power of the samples that takes the modulation off."""
+        order = self._shape.constellation.symmetry
+        return spectral_line((self._samples[EARLY:] ** order).sum(axis=1))[1] / order
 
     def evident_offset(self, frequency: float) -> float:
         """What the latest known symbols show beyond this frequency."""

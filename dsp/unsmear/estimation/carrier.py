@@ -6,36 +6,21 @@ The modulation is taken off first, by the symbols or by a power. That leaves a s
 from typing import Any
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
 from unsmear.constellation import Constellation
+from unsmear.estimation.spectrum import spectral_line
 
 PHASE_WINDOW = 129
 """Symbols averaged for a phase: it is then good to 0.06 rad at 0 dB, and follows an oscillator's wander."""
 
-_ZERO_PADDING = 16  # places a frequency to within a thirty-second of a turn over the block
 _FREQUENCY_LAG = 4  # symbols between the phases compared: BPSK may then be a sixteenth of the symbol rate off
 
 
 def moving_mean(values: NDArray[Any], window: int = PHASE_WINDOW) -> NDArray[Any]:
     """Along the last axis, of the values on both sides."""
     return np.asarray(uniform_filter1d(values, window))
-
-
-def spectrum(line: NDArray[Any], padding: int) -> NDArray[Any]:
-    """The sums along the last axis, with each frequency of an FFT taken out. Real values have only the first, zero."""
-    if np.isrealobj(line):
-        return np.asarray(line.sum(axis=-1, keepdims=True))
-    return np.asarray(scipy.fft.fft(line.astype(np.complex64), padding * line.shape[-1]))
-
-
-def spectral_line(line: NDArray[Any]) -> tuple[complex, float]:
-    """The peak of the `spectrum`, whose angle is the first phase; and its frequency, which is the likeliest."""
-    sums = spectrum(line, _ZERO_PADDING)
-    peak = int(abs(sums).argmax())
-    return sums[peak].item(), (peak / len(sums) + 0.5) % 1 - 0.5
 
 
 def aided_carrier(samples: NDArray[Any], symbols: NDArray[Any]) -> NDArray[Any]:

@@ -7,7 +7,7 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from unsmear.estimation.carrier import spectral_line, spectrum
+from unsmear.estimation.spectrum import spectral_line, spectrum
 
 COHERENT_SYMBOLS = 2048
 """Over this many the carrier is taken to be steady."""

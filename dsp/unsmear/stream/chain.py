@@ -20,7 +20,16 @@ from unsmear.stream.core import Core
 from unsmear.stream.outputs import Outputs
 from unsmear.structures.defaults import resolve
 
-_MAY_DIVERGE = ("structure.", "detector.", "tracker.", "monitor.", "meter.", "history.", "energy")
+_MAY_DIVERGE = (
+    "structure.",
+    "detector.",
+    "tracker.",
+    "monitor.",
+    "meter.",
+    "history.beliefs",
+    "history.doubts",
+    "energy",
+)
 
 
 class Chain:

@@ -1,6 +1,5 @@
 """Drives the kernel for samples at a whole number a symbol."""
 
-import math
 from typing import Any, cast
 
 import numpy as np
@@ -14,6 +13,7 @@ from unsmear.engine.learnt import learnt_channel
 from unsmear.engine.loop import NOTES, run
 from unsmear.engine.schedule import MODES
 from unsmear.engine.summary import to_metrics
+from unsmear.estimation.channel import EARLY
 from unsmear.fields import mismatch
 from unsmear.inputs import check_length
 from unsmear.jit.memory import Memory, is_a
@@ -86,31 +86,30 @@ class Core:
         if self.backlog:
             return Block.join([self._take_backlog(self.backlog), self.flush(following)])
         shape = self.shape
-        owed = -(-self.engine.intake.filled // shape.spacing) + shape.reach - self.engine.position
         padding = np.full(((shape.reach + 2 * STRIDE) * shape.spacing, shape.inputs), np.nan, shape.number)
         if following is not None:
             padding[: len(following)] = following[: len(padding)].reshape(-1, shape.inputs)
-        return self._run(True, padding, NO_LABELS, owed)
+        return self._run(True, padding, NO_LABELS, self._owed())
+
+    def _owed(self) -> int:
+        """Symbols that have come in and are not yet decided."""
+        return -(-self.engine.intake.filled // self.shape.spacing) + self.shape.reach - self.engine.position
 
     def _raw(self, samples: NDArray[Any], symbols: int) -> NDArray[np.float64]:
         return self.shape.as_floats(samples[: symbols * self.shape.spacing]).astype(float)
 
     def explains_better(self, samples: NDArray[Any], preamble: Signal) -> bool:
         """Whether the model in force makes these next samples likelier than a burst with this preamble would."""
-        shape, memory, count = self.shape, self.memories[0], min(len(preamble), REVIEW)
-        if not self.engine.status.locked:
+        shape, engine, count = self.shape, self.engine, min(len(preamble), REVIEW)
+        if not engine.status.locked:
             return False
-        before, waiting = (
-            memory.snapshot(),
-            -(-self.engine.intake.filled // shape.spacing) + shape.reach - self.engine.position,
-        )
-        self.engine.monitor.symbols, self.engine.schedule.awaits_end = -2 * REVIEW - waiting, False  # no review ends
-        block = self.process(samples[: (count + shape.reach) * shape.spacing], NO_LABELS)
-        memory.revert(before)
-        errors = (block.soft - shape.points[block.decisions])[waiting:]
-        mse = np.vdot(errors, errors).real / max(len(errors), 1) or 1
-        evidence = -shape.rails / 2 * math.log(mse) - self.engine.monitor.entropy
+        before, owed = self.memories[0].snapshot(), self._owed()
+        engine.monitor.symbols = -(owed + 2 * REVIEW)  # so that no review ends meanwhile
+        block = Block.join([self.process(samples[: count * shape.spacing], NO_LABELS), self.flush()])
+        self.memories[0].revert(before)
+        errors = (block.soft - shape.points[block.decisions])[owed:-EARLY]  # the last ones lack what follows them
         with np.errstate(all="ignore"):
+            evidence = float(-shape.rails / 2 * np.log(np.mean(abs(errors) ** 2))) - engine.monitor.entropy
             return evidence > 0 and evidence > self.supervisors[0].preambles.evidence(
                 self._raw(samples, count), preamble
             )

@@ -51,7 +51,7 @@ def order_replay(settings: Resolved, engine: Engine, mode: int) -> None:
     schedule.setting = schedule.entered = DECISION_DIRECTED  # in which the symbols that trained come marked
     status.may_doubt, status.snapshots, schedule.awaits_start, schedule.awaits_end = True, False, False, False
     monitor.floor, monitor.ceiling, monitor.jump, monitor.held = 0, _NEVER, _NEVER, 0
-    monitor.due = monitor.signal.is_news = monitor.alignment.is_news = False
+    schedule.at_edge = monitor.due = monitor.signal.is_news = monitor.alignment.is_news = False
 
 
 def is_changed(engine: Engine) -> bool:

@@ -67,6 +67,8 @@ class Rivals:
             return True
         if self._trusted and (self._worse or self._aligned < 1):
             self._older()
+        if self._trusted and self._worse and not self._past.known and self._shape.is_complex and not self._tracking:
+            self._retuned()
         if self._past.known > 1 / 2 and self._learns:
             self._retrained()
         elif self._past.known and self._may_fit and (self._worse or self._may_be_alias or self._aligned < 1):
@@ -106,6 +108,12 @@ class Rivals:
                     )
                     self._trial.hear(Rival("older, turned", install, self._turns(), margin))
 
+    def _retuned(self) -> None:
+        """The rings of a constellation that spins are better than noise too, so its errors are the only sign."""
+        frequency = self._window().blind_frequency()
+        if abs(frequency - self._past.frequency) * self._past.count > 1 / self._shape.constellation.symmetry:
+            self._trial.hear(Rival("retuned", partial(self._go_back, TRUSTED, True, 0, frequency), self._turns()))
+
     def _margin(self, preferred: bool) -> float:
         best = self._trial.best.rival
         if not preferred or (best and best.margin < 0):
@@ -120,9 +128,10 @@ class Rivals:
         turns: list[float] = (sector * np.fft.fftfreq(count)).tolist()
         return turns
 
-    def _go_back(self, generation: int, levelled: bool, aligned: int) -> None:
+    def _go_back(self, generation: int, levelled: bool, aligned: int, frequency: float | None = None) -> None:
         motion = self._engine.intake.carrier.motion.generations()
-        live, then, frequency = motion[LIVE], motion[generation], 0.0 if self._still else motion[generation, FREQUENCY]
+        live, then = motion[LIVE], motion[generation]
+        frequency = float(np.float32(frequency)) if frequency else 0.0 if self._still else then[FREQUENCY]
         self._controls.go_back(generation)
         live[PHASE], live[FREQUENCY] = then[PHASE] + frequency * (live[TIME] - then[TIME]), frequency
         if levelled and self._reading:

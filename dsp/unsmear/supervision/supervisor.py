@@ -295,7 +295,7 @@ class Supervisor:
     def _try(self, reviews: int, present: Callable[[Rivals], bool]) -> tuple[bool, bool]:
         """Hold a trial on up to so many reviews. Returns what `present` does, and whether a rival has won."""
         shape, engine, count = self._shape, self._engine, min(reviews, reviews_kept(self._engine)) * REVIEW
-        if not count:
+        if not count or engine.intake.filled:  # only a forged state is due within a stride
             return False, False
         pasts = [recall(shape, each, count) for each in self._engines]
         trial = Trial(shape, self._memory, pasts[shape.output])
