@@ -61,9 +61,7 @@ def spell(seed):
 @pytest.mark.parametrize("settings", LINKS, ids=name)
 @pytest.mark.parametrize("fault", OUTAGES | DISTURBANCES)
 @over_seeds(3)
-def test_heals_without_new_training(fault, settings, request, seed):
-    if fault == "interference" and "modulation" not in settings:
-        request.applymarker(pytest.mark.xfail(reason="now and then it stays wrong after the tone", strict=False))
+def test_heals_without_new_training(fault, settings, seed):
     samples, labels = signal(settings, seed)
     start, stop = spell(seed)
     samples[start:stop] = (OUTAGES | DISTURBANCES)[fault](samples[start:stop], seed)
@@ -74,9 +72,7 @@ def test_heals_without_new_training(fault, settings, request, seed):
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("between", [(600, 1200), (5000, 7000)], ids=["in training", "later"])
 @over_seeds(2)
-def test_follows_a_step_in_level(between, step, settings, request, seed):
-    if between[0] < 2000 and (step, name(settings)) == ("gain 0.5", "pam4-linear-nlms"):
-        request.applymarker(pytest.mark.xfail(reason="now and then errors go on for good", strict=False))
+def test_follows_a_step_in_level(between, step, settings, seed):
     samples, labels = signal(settings, seed)
     start = draws(seed).integers(*between)
     samples[start:] = samples[start:] * STEPS[step][0] + STEPS[step][1]
@@ -86,9 +82,7 @@ def test_follows_a_step_in_level(between, step, settings, request, seed):
 @pytest.mark.parametrize("settings", LINKS, ids=name)
 @pytest.mark.parametrize("fault", OUTAGES)
 @over_seeds(2)
-def test_says_when_the_signal_is_gone_and_when_it_is_back(fault, settings, request, seed):
-    if (fault, name(settings)) == ("alternating", "pam4"):
-        request.applymarker(pytest.mark.xfail(reason="now and then the lock is told once too often", strict=False))
+def test_says_when_the_signal_is_gone_and_when_it_is_back(fault, settings, seed):
     samples, labels = signal(settings, seed)
     start, stop = spell(seed)
     samples[start:stop] = OUTAGES[fault](samples[start:stop], seed)

@@ -50,9 +50,7 @@ def fixed_dfe(samples, labels, constellation):
 @pytest.mark.parametrize("trouble", TROUBLES)
 @pytest.mark.parametrize("modulation", SLICER_SNR_DB)
 @over_seeds(2)
-def test_never_worse_than_a_dfe_that_does_not_adapt(modulation, trouble, request, seed):
-    if trouble == "dip" and modulation in ("pam4", "16qam"):
-        request.applymarker(pytest.mark.xfail(reason="now and then it does not come back from the dip", strict=False))
+def test_never_worse_than_a_dfe_that_does_not_adapt(modulation, trouble, seed):
     scored = slice(12_000 if trouble == "dip" else TRAINING, -64)
     samples, labels = random_link(trouble, modulation, seed)
     allowed = 1.5 * np.sum((fixed_dfe(samples, labels, CONSTELLATIONS[modulation]) != labels)[scored]) + 20

@@ -79,11 +79,7 @@ def test_two_antennas_at_any_levels_add_their_snrs(seed):
 @pytest.mark.parametrize("dead", [0, 7, np.nan, "noise"])
 @pytest.mark.parametrize(("column", "start"), [(0, 0), (1, 0), (0, 5000)])
 @over_seeds(2)
-def test_a_dead_input_does_no_harm(column, start, dead, request, seed):
-    if start and dead == 7:
-        request.applymarker(
-            pytest.mark.xfail(reason="an input that sticks now and then leaves the lock coming and going", strict=False)
-        )
+def test_a_dead_input_does_no_harm(column, start, dead, seed):
     samples, labels = mixed(25_000, 26, outputs=1, seed=seed)
     samples[start:, column] = with_noise(0 * samples[start:, 0], 26, seed=seed + 9) if dead == "noise" else dead
     assert settled_ber(samples, labels, **ANTENNAS) == 0

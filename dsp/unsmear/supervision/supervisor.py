@@ -93,7 +93,10 @@ class Supervisor:
         self._note_change(_LOOK_BACK)
 
     def _note_change(self, wait: int) -> None:
-        self._status.since, self._status.next_trial = self._monitor.reviews, self._monitor.reviews + wait
+        """A review that has begun belongs to the time before."""
+        begun = self._settings.supervised and bool(self._monitor.symbols or self._engine.position)
+        self._status.since = self._monitor.reviews + begun
+        self._status.next_trial = self._status.since + wait
 
     def _change_mode(self) -> None:
         status, schedule, controls, engine = self._status, self._schedule, self.controls, self._engine
