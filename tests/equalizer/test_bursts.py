@@ -23,15 +23,8 @@ def run(samples, reference=None, **settings):
         ("qpsk", 32, {}),
         ("qpsk", 64, {"offset": 0.035}),
         ("qpsk", 300, {"gaps": (2, 4)}),
-        pytest.param("16qam", 64, {}, marks=pytest.mark.xfail(reason="the first burst often has errors", strict=False)),
-        pytest.param(
-            "bpsk",
-            48,
-            {"channel": PAPER, "offset": None},
-            marks=pytest.mark.xfail(
-                reason="a preamble that often alternates is never found in this channel", strict=False
-            ),
-        ),
+        ("16qam", 64, {}),
+        ("bpsk", 48, {"channel": PAPER, "offset": None}),
     ],
     ids=str,
 )
@@ -47,8 +40,7 @@ def test_each_burst_is_found_and_decoded_from_its_first_symbol(modulation, known
     assert (metrics.trained_symbols, metrics.bit_errors) == (20 * known, 0)
 
 
-@pytest.mark.xfail(reason="now and then the tone is not learnt even in a first burst", strict=False)
-@over_seeds(3)
+@over_seeds(4, may_fail=1)
 def test_a_long_burst_after_many_brief_ones_is_learnt_as_well_as_if_it_came_first(seed):
     preamble = random_labels(64, "qpsk", seed=seed)
     brief, (long, labels, _) = packets(preamble, 14, seed=seed)[0], packets(preamble, 1, payload=20_000, seed=seed)
@@ -122,8 +114,7 @@ def test_splitting_and_saving_change_no_bit_and_the_model_loses_no_burst():
             np.testing.assert_array_equal(block.soft, expected.soft)
 
 
-@pytest.mark.xfail(reason="a weak burst now and then has errors", strict=False)
-@over_seeds(4)
+@over_seeds(8, may_fail=2)
 def test_bursts_come_through_the_front_end(seed):
     preamble = random_labels(64, "qpsk", seed=seed)
     clean, labels, starts = packets(preamble, 12, seed=seed)

@@ -72,7 +72,6 @@ def test_a_trellis_uses_the_priors(seed):
     assert np.sum(told != labels) < min(1.1 * np.sum(best != labels), np.sum(untold != labels))
 
 
-@pytest.mark.xfail(reason="the rule now and then settles no better than CMA, or far worse", strict=False)
 @over_seeds(6)
 def test_the_radius_directed_rule_leaves_less_error_than_cma(seed):
     samples = link(CONSTELLATIONS["16qam"].points, 40_000, 35, seed=seed)[0]

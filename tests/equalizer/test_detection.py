@@ -148,7 +148,7 @@ def test_pilots_alone_train(seed):
         "bpsk",
         "pam4",
         "qpsk",
-        pytest.param("16apsk", marks=pytest.mark.xfail(reason="it often locks falsely", strict=False)),
+        "16apsk",
         "16qam",
     ],
 )

@@ -104,8 +104,7 @@ def test_a_dfe_learns_nothing_from_a_burst_of_errors(seed):
     assert np.linalg.norm(equalizer.taps - before) < 0.005 * np.linalg.norm(before)
 
 
-@pytest.mark.xfail(reason="LMS now and then diverges", strict=False)
-@over_seeds(20)
+@over_seeds(20, may_fail=6)  # at this step the rule itself diverges on one seed in eight
 def test_updates_that_wait_do_not_overshoot_together_on_a_run(seed):
     """A long lowpass channel puts nearly all of a run's power into one mode of the filter."""
     random, taps = draws(seed), 0.8 ** np.arange(12)

@@ -76,6 +76,18 @@ def test_two_antennas_at_any_levels_add_their_snrs(seed):
     assert qpsk_ber(9.1) < settled_ber(samples * [1e-3, 300] + [0.01, 0], labels, **ANTENNAS) < qpsk_ber(8.6)
 
 
+@over_seeds(4)
+def test_a_weak_input_takes_over_when_the_strong_one_dies(seed):
+    samples, labels = smeared(20_000, 30, "qpsk", seed=seed)
+    weak = with_noise(0.3 * CONSTELLATIONS["qpsk"].points[labels], 30, seed=seed + 1)
+    samples[5000:] = with_noise(0 * samples[5000:], 30, seed=seed + 2)
+    equalizer = Equalizer(**ANTENNAS)
+    wrong = whole(equalizer, np.column_stack([samples, weak]), labels[:2000])[0] != labels
+    assert equalizer.metrics.locked
+    assert equalizer.metrics.mse < 0.02
+    assert equalizer.metrics.phase_ambiguous or not wrong[6000:-40].any()
+
+
 @pytest.mark.parametrize("dead", [0, 7, np.nan, "noise"])
 @pytest.mark.parametrize(("column", "start"), [(0, 0), (1, 0), (0, 5000)])
 @over_seeds(2)

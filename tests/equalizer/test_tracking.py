@@ -67,7 +67,6 @@ def test_echoes_that_turn_slowly_are_followed_in_noise_without_pilots(cycles, se
     assert np.sum(whole(Equalizer(modulation="qpsk"), samples, labels[:2000])[0][2000:] != labels[2000:]) < textbook / 2
 
 
-@pytest.mark.xfail(reason="nearly a quarter of the channels take longer", strict=False)
 def test_scattered_pilots_alone_acquire_a_fading_channel_within_some_hundreds_of_symbols():
     wrong = 0
     for seed in seeds(8):

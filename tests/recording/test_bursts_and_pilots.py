@@ -59,8 +59,7 @@ def test_pilots_that_a_long_slip_has_moved_are_noted():
     assert "unsafe" in result.notes[0]
 
 
-@pytest.mark.xfail(reason="a weak burst now and then has errors", strict=False)
-@over_seeds(2)
+@over_seeds(6, may_fail=2)
 def test_bursts_come_through_the_front_end(seed):
     clean, sent, starts = packets(PREAMBLE, 12, seed=seed)
     samples = with_noise(waveform(clean, 4, ppm=100), 15, seed=seed)
@@ -70,22 +69,15 @@ def test_bursts_come_through_the_front_end(seed):
         assert np.array_equal(result.decisions[burst.start :][:464], sent[start:][:464])
 
 
-@pytest.mark.parametrize(
-    "starts",
-    [
-        pytest.param(
-            [3000], marks=pytest.mark.xfail(reason="a lone preamble often has errors within itself", strict=False)
-        ),
-        [3000, 5000, 7000],
-    ],
-)
+@pytest.mark.parametrize("starts", [[3000], [3000, 5000, 7000]])
 @over_seeds(2)
 def test_frames_are_decoded_from_before_the_first_preamble(starts, seed):
     labels, preamble = random_labels(9000, seed=seed), random_labels(100, seed=seed + 1)
     for start in starts:
         labels[start : start + 100] = preamble
     result = equalize(through_channel(labels, seed=seed), preamble)
-    assert np.array_equal(result.decisions[:-2], labels[:-2])
+    wrong = np.flatnonzero(result.decisions[:-2] != labels[:-2])
+    assert set(wrong) <= set(range(3000, 3100)) if len(starts) == 1 else not wrong.size  # errors while it first learns
     assert [burst.start for burst in result.bursts] == starts * (len(starts) > 1)
 
 

@@ -1,6 +1,6 @@
 """An engine's history as Python reads it, and the channels that can be fitted to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -120,6 +120,13 @@ class Window:
         return fit_channel(
             self._samples[: count + EARLY], symbols, turns, choices=choices if span > SPAN else PRECURSORS
         )
+
+    def harden(self) -> None:
+        """Take each belief for a point. Faint ones would only be fitted by a faint channel, which gives them again."""
+        past = self._past
+        labels = self._shape.constellation.nearest(past.beliefs / (np.std(past.beliefs) or 1))
+        hard = replace(past, beliefs=self._shape.points[labels].astype(complex), doubt=0)
+        self._pasts = [hard if each is past else each for each in self._pasts]
 
     def follow_phase(self) -> None:
         """Add to the carrier what the taps have in common of their turning, which is where the tracker holds it."""

@@ -1,7 +1,7 @@
 """The channel tracker: for a channel that moves, follow its few taps and work the equalizer out from them.
 
-A fading channel's taps move smoothly, while its inverse moves fast and has many weights. A vector holds the taps for
-`SPAN` symbols, the oldest symbol's first, with the real parts in one vector and the imaginary parts in the next.
+A fading channel's taps move smoothly, while its inverse moves fast and has many weights. A complex vector holds the
+taps for `SPAN` symbols, the oldest symbol's first.
 """
 
 from typing import Final, Self
@@ -11,7 +11,8 @@ import numpy as np
 from unsmear.constellation import NO_LABEL, Labels, Reference
 from unsmear.estimation.channel import SPAN
 from unsmear.estimation.cholesky import Complexes
-from unsmear.jit.compiling import f32, inline, outline
+from unsmear.jit.compiling import f32, outline
+from unsmear.jit.complex_lanes import PAIR, TINY, add_scaled, dot, element, invert, powers_of
 from unsmear.jit.lanes import (
     LANES,
     Lanes,
@@ -28,13 +29,11 @@ from unsmear.jit.lanes import (
     where_less,
 )
 from unsmear.jit.parts import Doubles, Floats, Scratch
-from unsmear.jit.rails import STRIDE, ZERO, clipped, power, read, scaled, totals, write
+from unsmear.jit.rails import STRIDE, ZERO, clipped, power, read, scaled, write
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
 from unsmear.structures.points import Points
 
-PAIR = 2 * LANES
-"""Floats in a complex vector."""
 DECIDED = SPAN + 2 * STRIDE
 """Floats on each rail of `Tracker.targets`."""
 STEPS = np.array([0.002, 0.005, 0.0125, 0.03, 0.06, 0.12], np.float32)
@@ -56,31 +55,6 @@ _FIRST_LOOP = 3  # fast enough to make good what a short fit has missed
 _UNSEEN_PATHS = 0.02  # of the channel's power: any tap may yet turn out to be a path, so each starts with this much
 _SETTLED = 512  # symbols after which the slopes are the channel's, and not those of the start
 _UNWOUND = f32(1 / 32)  # of the taps' turning, in each review: a fade's own turning then averages out
-_TINY = f32(1e-12)  # keeps a mean that decays out of the subnormal numbers, which are slow
-
-
-@inline
-def _dot(a: Floats, at: int, real: Lanes, imaginary: Lanes) -> complex:
-    """Of the complex vector at `a[at]` with this one."""
-    along, across = load(a, at), load(a, at + LANES)
-    return totals(fma(along, real, -(across * imaginary)), fma(along, imaginary, across * real), 2)
-
-
-@inline
-def _add(a: Floats, at: int, factor: complex, real: Lanes, imaginary: Lanes) -> None:
-    """Add `factor` times this complex vector to the one at `a[at]`."""
-    store(a, at, fma(real, factor.real, fma(imaginary, -factor.imag, load(a, at))))
-    store(a, at + LANES, fma(real, factor.imag, fma(imaginary, factor.real, load(a, at + LANES))))
-
-
-@inline
-def _powers(a: Floats, at: int) -> Lanes:
-    return fma(load(a, at), load(a, at), fma(load(a, at + LANES), load(a, at + LANES), _TINY))
-
-
-@inline
-def _element(a: Floats, at: int) -> complex:
-    return complex(a[at], a[at + LANES])
 
 
 class Tracker(Shared):
@@ -177,11 +151,11 @@ class Tracker(Shared):
             at = origin + (symbol - precursors) * advance
             if symbol & (self._lifetime() - 1) == 0 or self.gain == 0:
                 self._solve(window)
-            output = -_dot(self.feedback, 0, load(self.targets, symbol), load(self.targets, DECIDED + symbol))
+            output = -dot(self.feedback, 0, load(self.targets, symbol), load(self.targets, DECIDED + symbol))
             for stream in range(self.streams):
                 for lag in range(window):
                     sample = read(line, at + lag * advance + stream * self.parts, self.parts)
-                    output += _element(self.forward, stream * PAIR + lag) * (sample - read(self.offsets, 2 * stream, 2))
+                    output += element(self.forward, stream * PAIR + lag) * (sample - read(self.offsets, 2 * stream, 2))
             quadrature = clipped(output.imag, _LARGEST_OUTPUT) if self.rails == 2 else f32(0)
             output = complex(clipped(output.real, _LARGEST_OUTPUT), quadrature)
             write(self.outputs, 2 * symbol, 2, output)
@@ -215,7 +189,7 @@ class Tracker(Shared):
         for stream in range(self.streams):  # apart from the updates, which would each have to wait for theirs
             sample = read(line, first + stream * self.parts, self.parts) - read(self.offsets, 2 * stream, 2)
             for each in range(stream, _BANK * self.streams, self.streams):
-                write(self.misses, 2 * each, 2, sample - _dot(taps, each * PAIR, real, imaginary))
+                write(self.misses, 2 * each, 2, sample - dot(taps, each * PAIR, real, imaginary))
         for loop in range(_BANK):
             step, squares = STEPS[loop], f32(0)
             for stream in range(self.streams):
@@ -226,15 +200,15 @@ class Tracker(Shared):
                 across = fma(real, error.imag, imaginary * -error.real)
                 if self.soft:  # the part of a symbol that is in doubt adds to the error, and draws its tap to zero
                     along, across = along - doubts * load(taps, at), across - doubts * load(taps, at + LANES)
-                    square += total(doubts * _powers(taps, at))
+                    square += total(doubts * powers_of(taps, at))
                 squares += square * self.says[stream]
                 if loop == best:
-                    self._note(stream, error, square, share, _powers(taps, at))
+                    self._note(stream, error, square, share, powers_of(taps, at))
                 for part, gradient in ((at, along * steps), (at + LANES, across * steps)):
                     slope = fma(gradient * steps, _SLOPE_GAIN, load(slopes, part) * (f32(1) - _SLOPE_LEAK * step))
                     store(slopes, part, clipped(slope, _STEEPEST))
                     store(taps, part, clipped(load(taps, part) + gradient + slope, _LARGEST_TAP))
-            self.errors[loop] += share * (at_most(squares, wildest) + _TINY - self.errors[loop])
+            self.errors[loop] += share * (at_most(squares, wildest) + TINY - self.errors[loop])
         for loop in range(_BANK):
             best = loop if self.errors[loop] < self.errors[best] else best
         self.best = best
@@ -250,7 +224,7 @@ class Tracker(Shared):
     def _note(self, stream: int, error: complex, square: float, share: float, latest: Lanes) -> None:
         """Learn from the best loop's error, and from its taps."""
         noise = self.noises[stream]
-        self.noises[stream] += share * (at_most(square, _WILDEST * noise) + _TINY - noise)
+        self.noises[stream] += share * (at_most(square, _WILDEST * noise) + TINY - noise)
         write(self.offsets, 2 * stream, 2, read(self.offsets, 2 * stream, 2) + scaled(error, _OFFSET_STEP, 2))
         powers = load(self.powers, stream * LANES)
         store(self.powers, stream * LANES, fma(latest - powers, f32(1) / f32(self.count + _POWER_HEAD_START), powers))
@@ -271,20 +245,20 @@ class Tracker(Shared):
                 store(solution, 0, real * self._precision(stream))
                 store(solution, LANES, imaginary * -self._precision(stream))
                 for symbol in range(lag + 1):
-                    _add(gram, symbol * PAIR, _element(solution, symbol), real, imaginary)
+                    add_scaled(gram, symbol * PAIR, element(solution, symbol), real, imaginary)
         for at in range(LANES, window * PAIR * (self.rails == 1), PAIR):
             store(gram, at, spread(0))
-        self._invert(window)
+        invert(gram, solution, window)
         self.gain = at_most(at_least(f32(1) - solution[0], _LEAST_GAIN), 1)
         store(self.feedback, 0, spread(0))
         store(self.feedback, LANES, spread(0))
         for stream in range(self.streams):
             for lag in range(window):
                 real, imaginary = self._row(stream, lag, SPAN - 1 - lag)
-                weight = scaled(_dot(solution, 0, real, imaginary).conjugate(), self._precision(stream), 2)
+                weight = scaled(dot(solution, 0, real, imaginary).conjugate(), self._precision(stream), 2)
                 self.forward[stream * PAIR + lag], self.forward[stream * PAIR + LANES + lag] = weight.real, weight.imag
                 real, imaginary = self._row(stream, lag, -1 - lag)
-                _add(self.feedback, 0, weight, real, imaginary)
+                add_scaled(self.feedback, 0, weight, real, imaginary)
 
     def _precision(self, stream: int) -> float:
         """A symbol on one rail meets only half of a complex sample's noise."""
@@ -300,7 +274,7 @@ class Tracker(Shared):
         self.turning += total(fma(across, real, -(along * imaginary)))
         self.strength += total(fma(real, real, imaginary * imaginary))
         powers = load(self.powers, stream * LANES)
-        store(self.shares, stream * LANES, square_root(powers / at_least(highest(powers), _TINY)) + _EMPTY_SHARE)
+        store(self.shares, stream * LANES, square_root(powers / at_least(highest(powers), TINY)) + _EMPTY_SHARE)
 
     def _row(self, stream: int, lag: int, first: int) -> tuple[Lanes, Lanes]:
         """The taps from lane `first` on, as they will be `lag` symbols after the middle of the solution's use."""
@@ -308,31 +282,13 @@ class Tracker(Shared):
         real = fma(load(self.strip, at + 2 * PAIR), time, load(self.strip, at))
         return real, fma(load(self.strip, at + 3 * PAIR), time, load(self.strip, at + PAIR))
 
-    def _invert(self, window: int) -> None:
-        """The first column of the Gram matrix's inverse, by Gaussian elimination from its last row up."""
-        gram, solution = self.gram, self.solution
-        for pivot in range(window - 1, 0, -1):
-            real, imaginary = load(gram, pivot * PAIR), load(gram, pivot * PAIR + LANES)
-            scale = f32(-1) / at_least(gram[pivot * PAIR + pivot], 1)
-            for row in range(pivot):
-                factor = scaled(_element(gram, pivot * PAIR + row).conjugate(), scale, 2)
-                _add(gram, row * PAIR, factor, real, imaginary)
-        store(solution, 0, where_less(lane_numbers(), 1, 1, 0) / at_least(gram[0], 1))
-        store(solution, LANES, spread(0))
-        for row in range(1, window):
-            value = ZERO
-            for column in range(row):
-                value += _element(gram, row * PAIR + column) * _element(solution, column)
-            value = scaled(value, f32(-1) / at_least(gram[row * PAIR + row], 1), 2)
-            solution[row], solution[LANES + row] = value.real, value.imag
-
     @shared
     def publish(self, weights: Floats, end: int, width: int, count: int) -> None:
         """Write the feedback on the latest `count` symbols as real rows, of which the first ends at `end`."""
         if self.gain == 0:
             self._solve(self._window())
         for age in range(1, max(count, SPAN) + 1):
-            weight = _element(self.feedback, SPAN - age) if age <= min(count, SPAN) else ZERO
+            weight = element(self.feedback, SPAN - age) if age <= min(count, SPAN) else ZERO
             if age <= SPAN:
                 self.published[SPAN - age], self.published[PAIR - age] = weight.real, weight.imag
             if age <= count:
@@ -344,7 +300,7 @@ class Tracker(Shared):
     def remix(self, received: Floats, first: int, last: int) -> None:
         """For a trellis, put the published feedback back into these outputs, so that it may overrule the DFE."""
         for symbol in range(first, last):
-            fed_back = _dot(self.published, 0, load(self.targets, symbol), load(self.targets, DECIDED + symbol))
+            fed_back = dot(self.published, 0, load(self.targets, symbol), load(self.targets, DECIDED + symbol))
             write(received, symbol * self.rails, self.rails, read(self.outputs, 2 * symbol, 2) + fed_back)
 
     @shared
@@ -369,7 +325,7 @@ class Tracker(Shared):
 
     def unwind(self) -> float:
         """The radians a symbol that the oscillator should take over, so that an offset does not pass for motion."""
-        rate = clipped(self.turning / at_least(self.strength, _TINY), 1) * f32(self.count > _SETTLED)
+        rate = clipped(self.turning / at_least(self.strength, TINY), 1) * f32(self.count > _SETTLED)
         self.turning = self.strength = f32(0)
         return f32(rate * _UNWOUND)
 

@@ -170,7 +170,7 @@ class Rivals:
 
     def _fitted_to_beliefs(self, steady: bool) -> bool:
         """To those of the likeliest model, for as long as that finds a likelier. Returns whether the taps move."""
-        trial, engine = self._trial, self._engine
+        trial, engine, may_track = self._trial, self._engine, self._controls.may_track
         for refit in range(_REFITS):
             source, window = trial.likeliest, self._window()
             tracking, noise = engine.tracker.active, self._controls.noise
@@ -178,12 +178,14 @@ class Rivals:
             lineage = (engine.monitor.alignment.verdict, engine.status.astray) if found else (0, True)
             if tracking:
                 window.follow_phase()
+            elif source.evidence < SURE and not refit:
+                window.harden()
             fit = window.fit_to_beliefs()
             moves = fit.motion() > SURE
             if steady and not (moves and tracking):
                 self._hear_fit(Start(fit, *window.carrier, *lineage), 1 if self._worse or tracking else noise)
-            if moves and self._controls.may_track and not tracking and not refit:
-                start = Start(window.fit_to_beliefs(HISTORY), *window.carrier, *lineage)
+            if moves and may_track and not tracking:
+                start, may_track = Start(window.fit_to_beliefs(HISTORY), *window.carrier, *lineage), False
                 trial.hear(Rival("tracked", partial(self._track, start)))
             if trial.likeliest.evidence < source.evidence + SURE:
                 break

@@ -236,8 +236,8 @@ class Supervisor:
                 self._is_worth_a_trial(age) and bool(age or was_locked) and self._try_since_the_change(age)
             )
             age = monitor.reviews - status.since
-            soon = status.unsettled or not status.locked
-            least = 0 if schedule.acquiring or engine.tracker.active else _LOOK_BACK
+            soon = status.unsettled or schedule.acquiring or not status.locked
+            least = 0 if engine.tracker.active else _LOOK_BACK
             wait = min(age, _LOOK_BACK + age // _BACKOFF) if soon else _BACKOFF * max(age, least) - age
             status.next_trial = monitor.reviews + min(max(wait, 1), _RAREST_TRIAL[status.locked])
             if age >= GEAR and self._must_open_again():
@@ -249,14 +249,14 @@ class Supervisor:
             engine.intake.carrier.closed = status.locked
 
     def _try_since_the_change(self, age: int) -> bool:
-        """Returns whether there is reason to try again soon."""
+        """Returns whether there is reason to try again soon. A rival's win is one, since the link may go on drifting."""
         # A model that is not right may not notice a second change, so the latest symbols are first tried alone.
         is_right = self._status.locked and self._monitor.alignment.verdict > 0
         may_be_deaf = age > _LOOK_BACK and self.controls.is_worse and not (is_right or self._engine.tracker.active)
         if may_be_deaf and self._try(_BACKOFF, Rivals.since_a_change)[1]:
             self._status.since = self._monitor.reviews - _BACKOFF
             return True
-        return (self._try(age, Rivals.since_a_change) if age else self._try(_LOOK_BACK, Rivals.across_a_change))[0]
+        return any(self._try(age, Rivals.since_a_change) if age else self._try(_LOOK_BACK, Rivals.across_a_change))
 
     def _hears_symbols(self) -> bool:
         count = reviews_kept(self._engine) * REVIEW
