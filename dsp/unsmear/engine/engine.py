@@ -86,7 +86,6 @@ class Engine(Part):
     def plan(self) -> Plan:
         schedule, intake, kind = self.schedule, self.intake, self._usual_kind()
         step_scale = f32(0) if kind == HOLD else schedule.tracking_scale
-        step_scale *= intake.level.caution if self.status.guards and self.detector.latency > 0 else f32(1)
         eventful = schedule.any_pilot or intake.any_erased or self.tracker.active
         waits, soft = self.structure.may_wait(kind), self.learns_softly()
         # Among doubtful decisions a pilot is no more than a certain prior, since those that are fed back may be wrong.
@@ -149,7 +148,7 @@ class Engine(Part):
     def _usual_kind(self) -> int:
         """What a symbol teaches that does not train."""
         kind = self.schedule.kind
-        misleading = self.monitor.repeating or self.monitor.biased or self.erring or self._is_misread()
+        misleading = self.monitor.repeating or self.erring or self._is_misread()
         return HOLD if misleading and self.status.guards and kind != BLIND else kind
 
     def _is_misread(self) -> bool:

@@ -18,7 +18,6 @@ MEANS, POWERS, COUNTS = 0, LANES, 2 * LANES
 _LONGEST_AVERAGE = 4096  # reviews
 _LOUDEST = 1e6  # the limit's own, as a power
 _GAIN_STEP = f32(1 / 16)  # a stride: it follows a fade of 1 dB in 2,000 symbols to within 3%
-_SAFE_BIAS = f32(0.4)  # the power of a mean at which the fastest default step is half way to instability
 _LEASH = f32(0.25)  # times the noise, which biases the gain's error: it then costs nothing, and outweighs that bias
 
 
@@ -52,8 +51,6 @@ class Level(Part):
     floor: float = 0.0
     ceiling: float = _LOUDEST
     """The band outside which that calls the supervisor."""
-    caution: float = 1.0
-    """On the tracking step. Biased data put their power into one mode of the filter, which a late update overshoots."""
 
     def condition(self, raw: Lanes) -> Lanes:
         return narrow((raw - load(self.settings.values, OFFSETS)) * load(self.settings.values, GAINS))
@@ -85,8 +82,6 @@ class Level(Part):
         power = fma(erased, self.limit, total(load(self.sums, POWERS))) / f32(samples * self.inputs)
         self.heard = total(load(self.sums, POWERS)) / f32(samples * self.inputs)
         self.limit, self.latest = at_most(self.crest * at_least(power, 1), _LOUDEST), at_most(power, _LOUDEST)
-        means = load(self.sums, MEANS) / counts
-        self.caution = _SAFE_BIAS / at_least(total(means * means) * parts / f32(LANES), _SAFE_BIAS)
         if well:
             self.reviews = min(max(self.reviews, 0) + 1, _LONGEST_AVERAGE)
             for at, memory in ((MEANS, self.reviews), (POWERS, min(self.reviews, 64))):

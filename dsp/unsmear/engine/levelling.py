@@ -89,10 +89,6 @@ class Leveller:
         """Of the newest samples that are in, however the stream was split into blocks."""
         return self.measure(self.raw(self.shape.reach - REVIEW, self.shape.reach))
 
-    def ahead(self) -> Reading | None:
-        """Of those from the next symbol to be decided on."""
-        return self.measure(self.raw(0, self.shape.reach))
-
     def behind(self, symbols: int) -> Reading | None:
         """Of the last so many symbols decided."""
         return self.measure(self.raw(-symbols, 0))

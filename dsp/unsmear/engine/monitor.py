@@ -12,8 +12,8 @@ from unsmear.estimation.evidence import SURE, Odds, surprise
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, at_least, at_most, fma, highest, load, spread, store, total, where_less
 from unsmear.jit.parts import Floats, Part, Scratch, Static
-from unsmear.jit.rails import STRIDE, power, rail_sums, sum_of_squares
-from unsmear.structures.geometry import HISTORY, REVIEW, Geometry, floats
+from unsmear.jit.rails import STRIDE, sum_of_squares
+from unsmear.structures.geometry import REVIEW, Geometry, floats
 from unsmear.structures.taps import Taps
 
 MOSTLY_KNOWN = REVIEW // 2
@@ -29,7 +29,6 @@ _SMOOTHING = f32(1 / 4)
 _LEAST = 1e-12  # NMSE or power, for a signal with no noise and for silence
 _LONGEST_PERIOD = 64  # symbols: a longer pattern excites the taps well enough
 _REPEATED = f32(0.8)  # a correlation that 32 random symbols reach in one review of a thousand
-_BIASED, _UNBIASED = f32(0.7), f32(0.9)  # variances of the targets: random ones give one, within 0.08
 
 
 class Monitor(Part):
@@ -71,10 +70,6 @@ class Monitor(Part):
     """That the decisions are neither turned nor shifted."""
     repeating: bool = False
     """The review's targets repeat. Learning from them would fit the weights to the pattern instead of the channel."""
-    hides_runs: bool = False
-    """The channel passes so little of a constant that a run at the wrong level fits nearly as well as the right one."""
-    biased: bool = False
-    """It does, and most targets are one symbol. Each wrong run would then teach the weights to make more."""
     floor: float = 0.0
     ceiling: float = 0.0
     """For `smooth`."""
@@ -136,7 +131,6 @@ class Monitor(Part):
         self.latest = at_most(at_least(squares, _LEAST), _LARGEST_ERROR)
         self.smooth += (self.latest - self.smooth) * _SMOOTHING
         self.pilots, self.repeating = self.known, self._repeats(targets)
-        self.biased = self.hides_runs and self._variance(targets) < (_UNBIASED if self.biased else _BIASED)
         self.evidence = self._evidence()
         for at in range(0, 4 * LANES, LANES):
             store(self.sums, at, spread(0))
@@ -187,12 +181,6 @@ class Monitor(Part):
     def is_doubtful(self) -> bool:
         """One review is enough to say so, but not to deny it unless it is far below: it may only have been lucky."""
         return self.latest > DOUBTFUL or (self.smooth > DOUBTFUL and self.latest > DOUBTFUL / 2)
-
-    def _variance(self, targets: Taps) -> float:
-        sums, squares = spread(0), spread(0)
-        for at in range(targets.origin - HISTORY * self.rails, targets.origin, LANES):
-            sums, squares = sums + load(targets.line, at), fma(load(targets.line, at), load(targets.line, at), squares)
-        return f32((total(squares) - power(rail_sums(sums, self.rails), self.rails) / f32(HISTORY)) / f32(HISTORY))
 
     def _repeats(self, targets: Taps) -> bool:
         """Whether the last stride's targets mostly repeat earlier ones. Each lane tries a period."""

@@ -85,12 +85,10 @@ class Schedule(Part):
     """Known symbols learnt from since the last restart. Unlike `trained`, it leaves out those in a dropout."""
     run: int = 0
     """How many of the latest symbols in a row have trained."""
-    awaits_start: bool = False
-    """The supervisor wants to hear of the next known symbol."""
     awaits_end: bool = False
-    """And of the end of a preamble."""
+    """The supervisor wants to hear of the end of a preamble."""
     at_edge: bool = False
-    """One of those is due."""
+    """That is due, or a known symbol that starts training."""
 
     def mode(self) -> int:
         return self.stage if self.setting == AUTO else self.setting
@@ -110,7 +108,7 @@ class Schedule(Part):
             elif self.stage == TRAINING and self.trained == 0 and self.starts_blind:
                 self.stage = BLIND_MODE
             last = min(last, first + self.budget)
-        run, starts = self.run, self.awaits_start or self.mode() != TRAINING
+        run, starts = self.run, self.mode() != TRAINING
         for symbol in range(first, last):
             known = labels[symbol] != NO_LABEL
             if starts if known else self.awaits_end and run >= SHORTEST_PREAMBLE:

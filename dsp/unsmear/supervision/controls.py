@@ -27,7 +27,6 @@ _NARROWER = 4  # for a loop that starts where decisions are in doubt, lest it sl
 _STILL, _STILL_FOR = 0.05, 1000  # turns since training, and symbols in which the frequency must not give as many
 _DIVERGED = 3.5  # an NMSE near the monitor's cap: a step that was far too large has ruined the weights
 _MOST_CODING_GAIN = 4  # a larger one is that of a target which has run away
-_NULL = 0.3  # of a constant: a run at the next level then differs by less than the noise of a good link
 
 
 class Controls:
@@ -87,7 +86,7 @@ class Controls:
             _copy(self._weights, INITIAL, LIVE)
         self._clear(blind)
         self._posteriors.forget()
-        schedule.learnt, schedule.awaits_start, schedule.training_scale = 0, not blind and schedule.run == 0, 1
+        schedule.learnt, schedule.training_scale = 0, 1
         status.trusted = status.locked = self._posteriors.doubtful = False
         schedule.acquiring, self._carrier.closed = not blind, blind
         monitor.smooth, monitor.held, status.least_error = 1, 0, 0
@@ -204,10 +203,9 @@ class Controls:
 
     def measure_target(self) -> None:
         shape = self._shape
-        rows = np.nan_to_num(self._structure.feedback.unpadded(shape.rails)[LIVE, 0])
-        feedback = rows @ np.array([1, 1j])[: shape.rails]  # which has the symbol's own weight only ahead of a trellis
-        self._monitor.hides_runs = abs(feedback.sum() - (not shape.has_trellis)) < _NULL
         if shape.has_trellis:
+            rows = np.nan_to_num(self._structure.feedback.unpadded(shape.rails)[LIVE, 0])
+            feedback = rows @ np.array([1, 1j])[: shape.rails]
             gain = coding_gain(feedback[: shape.trellis_memory + 1], shape.rails == 2)
             self._status.coding_gain = min(gain, _MOST_CODING_GAIN)
 

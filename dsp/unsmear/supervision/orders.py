@@ -49,7 +49,7 @@ def order_replay(settings: Resolved, engine: Engine, mode: int) -> None:
     schedule.entered, status.locked = mode, monitor.signal.verdict >= 0
     _let_learn(settings, engine)
     schedule.setting = schedule.entered = DECISION_DIRECTED  # in which the symbols that trained come marked
-    status.may_doubt, status.snapshots, schedule.awaits_start, schedule.awaits_end = True, False, False, False
+    status.may_doubt, status.snapshots, schedule.awaits_end = True, False, False
     monitor.floor, monitor.ceiling, monitor.jump, monitor.held = 0, _NEVER, _NEVER, 0
     schedule.at_edge = monitor.due = monitor.signal.is_news = monitor.alignment.is_news = False
 

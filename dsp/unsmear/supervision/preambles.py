@@ -27,7 +27,6 @@ class Preambles:
         self._leveller.acquire(self._leveller.measure(raw))
         self._leveller.tune(0, 0)
         self._controls.restart()
-        self._engine.schedule.awaits_start = False
         if self._controls.may_track:
             samples, symbols = self._ahead(raw, preamble)
             self._track(*self._fit(samples, symbols, 0))

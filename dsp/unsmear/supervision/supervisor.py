@@ -52,7 +52,8 @@ class Supervisor:
             if schedule.entered != schedule.mode():
                 self._change_mode()
             if schedule.at_edge:
-                self._meet_edge()
+                self._follow_preamble()
+                schedule.run = 0
             if self._monitor.due:
                 self._review()
             schedule.at_edge = self._monitor.due = False
@@ -120,16 +121,6 @@ class Supervisor:
             self._settle()
         elif mode == FROZEN and status.locked:
             controls.trust(TRAINED)
-
-    def _meet_edge(self) -> None:
-        """Known symbols begin, or a preamble has ended."""
-        schedule = self._schedule
-        if schedule.awaits_start and schedule.run == 0:
-            schedule.awaits_start = False
-            self.leveller.correct(self.leveller.ahead())
-        else:
-            self._follow_preamble()
-            schedule.run = 0
 
     def _follow_preamble(self) -> bool:
         controls, run = self.controls, self._schedule.run
@@ -249,7 +240,7 @@ class Supervisor:
             engine.intake.carrier.closed = status.locked
 
     def _try_since_the_change(self, age: int) -> bool:
-        """Returns whether there is reason to try again soon. A rival's win is one, since the link may go on drifting."""
+        """Returns whether there is reason to try again soon. A rival's win is one: the link may go on drifting."""
         # A model that is not right may not notice a second change, so the latest symbols are first tried alone.
         is_right = self._status.locked and self._monitor.alignment.verdict > 0
         may_be_deaf = age > _LOOK_BACK and self.controls.is_worse and not (is_right or self._engine.tracker.active)
