@@ -95,9 +95,9 @@ def test_llrs_fall_while_pilots_disagree_and_it_is_not_locked(seed):
 
 
 @pytest.mark.parametrize("preamble", [60, 2000])
-@over_seeds(6)
+@over_seeds(24)
 def test_frozen_weights_follow_the_carrier(preamble, seed):
-    samples, labels = smeared(20_000, 25, "qpsk", seed=seed)
+    samples, labels = smeared(8000, 25, "qpsk", seed=seed)
     equalizer = Equalizer(modulation="qpsk", after_training="frozen", training_symbols=preamble)
     equalizer.process(spun(samples, draws(seed).uniform(0.001, 0.007)), labels)
     assert max(equalizer.metrics.ber, equalizer.metrics.estimated_ber) < 1e-4

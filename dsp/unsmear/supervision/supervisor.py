@@ -220,12 +220,12 @@ class Supervisor:
         status, monitor, schedule, engine = self._status, self._monitor, self._schedule, self._engine
         lost, age = was_locked and not status.locked, monitor.reviews - status.since
         changed = self._bear_with_fades(lost) if engine.tracker.active else changed
-        if changed and (age >= _LOOK_BACK or not was_locked):  # or a model that is not right yet would never get far
+        is_upset = changed and age >= _LOOK_BACK  # any sooner, a model that is not right yet would never get far
+        if is_upset or (changed and not was_locked):
             status.since, age = monitor.reviews, 0
         if changed or monitor.reviews >= status.next_trial:
-            status.unsettled = (
-                self._is_worth_a_trial(age) and bool(age or was_locked) and self._try_since_the_change(age)
-            )
+            has_past = age > 0 or (is_upset and was_locked)
+            status.unsettled = has_past and self._is_worth_a_trial(age) and self._try_since_the_change(age)
             age = monitor.reviews - status.since
             soon = status.unsettled or schedule.acquiring or not status.locked
             least = 0 if engine.tracker.active else _LOOK_BACK
@@ -289,7 +289,7 @@ class Supervisor:
     def _try(self, reviews: int, present: Callable[[Rivals], bool]) -> tuple[bool, bool]:
         """Hold a trial on up to so many reviews. Returns what `present` does, and whether a rival has won."""
         shape, engine, count = self._shape, self._engine, min(reviews, reviews_kept(self._engine)) * REVIEW
-        if not count or engine.intake.filled:  # only a forged state is due within a stride
+        if count <= 0 or engine.intake.filled:  # only a forged state is due within a stride
             return False, False
         pasts = [recall(shape, each, count) for each in self._engines]
         trial = Trial(shape, self._memory, pasts[shape.output])
