@@ -118,5 +118,7 @@ class Metrics:
     """Nothing known rules out that the decisions are inverted, rotated or shifted. Pilots clear it."""
     gmi: float | None = None
     """Generalised mutual information of the LLRs over the scored symbols, in bits a symbol; null without LLRs."""
+    network_gain_db: float | None = None
+    """By how much the error would rise without the network: 0 while it rests, and null unless it has a trellis."""
     outputs: "tuple[Metrics, ...] | None" = None
     """With several outputs, each one's own figures. The rest are then totals or means, but `symbols` is for each."""

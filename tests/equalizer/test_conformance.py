@@ -103,6 +103,8 @@ def test_frozen_weights_stay(settings):
     after = weights(twin)
     if before.hidden:  # it is what a network's rule governs
         assert (after.hidden.output_weights != before.hidden.output_weights).any()
+    elif equalizer.settings.hidden:
+        assert (after.trellis.network.outer != before.trellis.network.outer).any()
     else:
         assert (after.biases != before.biases).all()
 

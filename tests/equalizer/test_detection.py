@@ -9,7 +9,6 @@ from radio import waveform, with_noise
 from streams import error_rate, smeared, whole
 from unsmear import Equalizer
 from unsmear.constellation import CONSTELLATIONS
-from unsmear.state import saving
 
 DFE = {"structure": "linear"}
 
@@ -45,19 +44,6 @@ def test_network_is_level_with_a_dfe_on_a_linear_link_and_better_on_a_bent_one(s
     assert error_rate(*straight) < 1.15 * error_rate(*straight, **DFE)
     trained = {"start": 10_000, "training_symbols": 10_000}
     assert error_rate(*crooked, **trained) < 0.7 * error_rate(*crooked, **trained, **DFE)
-
-
-@over_seeds(3)
-def test_the_layer_rests_on_a_linear_link_and_takes_up_distortion_that_comes_later(seed):
-    clean, labels = smeared(100_000, 25, seed=seed)
-    samples = clean + np.clip(np.arange(len(clean)) / 20_000 - 1, 0, 1) * 0.25 * clean**2
-    network, linear = Equalizer(), Equalizer(structure="sequence")
-    for equalizer in (network, linear):
-        equalizer.process(samples[:20_000], labels[:2000])
-    assert not saving.unpack(network.to_bytes()).model.weights.hidden.output_weights.any()
-    for equalizer in (network, linear):
-        equalizer.process(samples[20_000:])
-    assert network.metrics.mse < 0.9 * linear.metrics.mse
 
 
 @over_seeds(3)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from chance import over_seeds
-from radio import with_noise
 from streams import PAPER, best_llrs, error_rate, information, smeared
 from unsmear import CONSTELLATIONS, Block, Equalizer
 
@@ -47,15 +46,6 @@ def test_a_slicer_s_llrs_allow_for_error_propagation(seed):
     block, metrics = run(samples, labels, structure="linear")
     hard = 1 + metrics.ber * np.log2(metrics.ber) + (1 - metrics.ber) * np.log2(1 - metrics.ber)
     assert information(block.llrs, labels[:, None]) > hard + 0.05
-
-
-@over_seeds(2)
-def test_the_network_takes_out_distortion_with_more_memory_than_the_trellis(seed):
-    bent, labels = smeared(100_000, 80, "pam4", (0.2, 1, 0.4), np.tanh, seed=seed)
-    filtered = np.convolve(bent, [1, 0.6, 0.3, 0.15, 0.08, 0.04])[:100_000]
-    link = with_noise(filtered / filtered.std(), 28, seed=seed), labels
-    trained = {"start": 20_000, "training_symbols": 20_000, "modulation": "pam4"}
-    assert error_rate(*link, **trained) < 0.6 * error_rate(*link, **trained, structure="sequence")
 
 
 @over_seeds(2)

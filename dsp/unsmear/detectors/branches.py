@@ -8,8 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from unsmear.detectors.network import Network
 from unsmear.jit.lanes import LANES, Lanes, fma, load
-from unsmear.jit.parts import Floats
+from unsmear.jit.parts import Floats, Integers
 from unsmear.jit.rails import STRIDE
 from unsmear.jit.sharing import Shared
 from unsmear.structures.geometry import Geometry, floats
@@ -29,6 +30,9 @@ class Branches(Shared):
     """For each symbol of the stride and those ahead, what the structure gave."""
     completed: Floats
     """For each of the last `STRIDE` symbols and each rail, that plus what each state's survivor fed back."""
+    older: Integers
+    """And the best survivor's labels before its state's, as the network's window has them."""
+    network: Network
 
     @classmethod
     def of(cls, shape: Geometry, prunes: bool) -> Self:
@@ -40,14 +44,25 @@ class Branches(Shared):
             penalties=floats(count + LANES),
             received=floats(2 * STRIDE * shape.rails),
             completed=floats(STRIDE * shape.rails * states * prunes),
+            older=np.zeros(STRIDE, np.int32),
+            network=Network.of(shape, prunes),
         )
 
-    def distances(self, branch: int, real: Lanes, imaginary: Lanes, rails: int, count: int) -> Lanes:
+    def expected(self, rail: int, window: int, count: int) -> Lanes:
+        """The means of a vector of the `count` branches. The network also sees the labels before them."""
+        means, network = load(self.means, rail * count + (window & count - 1)), self.network
+        return (
+            means + load(network.outputs, rail * network.windows + (window & network.windows - 1))
+            if network.awake
+            else means
+        )
+
+    def distances(self, window: int, real: Lanes, imaginary: Lanes, rails: int, count: int) -> Lanes:
         """The squared distance of a symbol from a vector of the `count` branches."""
-        gaps = load(self.means, branch) - real
+        gaps = self.expected(0, window, count) - real
         if rails == 1:
             return gaps * gaps
-        other_gaps = load(self.means, count + branch) - imaginary
+        other_gaps = self.expected(1, window, count) - imaginary
         return fma(other_gaps, other_gaps, gaps * gaps)
 
 

@@ -140,10 +140,11 @@ class ForwardBackward(Shared):
         branches, count = self.branches, sizes.states << sizes.bits
         row = (symbol & (STRIDE - 1)) * sizes.rails * sizes.states + (branch >> sizes.bits)
         real = load_repeated(branches.completed, row, sizes.bits) if sizes.prunes else spread(branches.received[symbol])
-        real, imaginary = real - load(branches.means, branch), spread(0)
+        window = (branches.older[symbol & STRIDE - 1] & -count) + branch if sizes.prunes else branch
+        real, imaginary = real - branches.expected(0, window, count), spread(0)
         if sizes.rails == 2:
             imaginary = load_repeated(branches.completed, row + sizes.states, sizes.bits)
-            imaginary -= load(branches.means, count + branch)
+            imaginary -= branches.expected(1, window, count)
         return real, imaginary, fma(real, real, imaginary * imaginary) * load(branches.precisions, branch)
 
     def _before(self, symbol: int, branch: int, sizes: _Sizes) -> Lanes:

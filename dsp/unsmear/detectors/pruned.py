@@ -53,6 +53,8 @@ class PrunedViterbi(Search):
     """Where each state's survivor was put last."""
     candidates: Scratch
     """For each survivor, the cost of going on with each label."""
+    room: int
+    """Candidates that may go on."""
     count: int = 1
     margin: float = 0.0
 
@@ -61,7 +63,7 @@ class PrunedViterbi(Search):
         """`fed_back` counts labels."""
         size, piece = len(shape.points), max(4 // shape.bits, 1)  # labels whose values one vector can look up
         states, lookups, lookup_size = size**shape.trellis_memory, -(-fed_back // piece), padded(size**piece)
-        capacity = max(_FEWEST_KEPT, states // 2)
+        capacity = max(_FEWEST_KEPT, states)
         return cls(
             prunes=True,
             rails=shape.rails,
@@ -78,6 +80,7 @@ class PrunedViterbi(Search):
             paths=np.zeros(2 * capacity, np.int64),
             costs=floats(2 * capacity),
             places=np.zeros(states, np.int32),
+            room=max(_FEWEST_KEPT, states // 2),
             candidates=floats(capacity * padded(size)),
         )
 
@@ -85,6 +88,9 @@ class PrunedViterbi(Search):
         self.count = 1
         for place in range(0, 2 * self.capacity, self.capacity):
             self.paths[place], self.costs[place] = 0, 0
+
+    def make_room(self, looks_ahead: bool) -> None:
+        self.room = self.capacity << self.bits if looks_ahead else max(_FEWEST_KEPT, self.states // 2)
 
     def tabulate(self, weights: Floats, end: int, rail: int) -> None:
         """Take up a rail's feedback weights, of which those for survivors stop at `end`."""
@@ -110,7 +116,7 @@ class PrunedViterbi(Search):
             old = (symbol & 1) * self.capacity
             best = self._score(branches, symbol, old, count)
             least = self.candidates[best]
-            margin = self._narrowed(count, least) if count << self.bits > self.capacity else self.margin
+            margin = self._narrowed(count, least) if count << self.bits > self.room else self.margin
             count = self._select(old, count, best, least + margin)
         self.count = count
 
@@ -126,7 +132,9 @@ class PrunedViterbi(Search):
             received, first = self._complete(branches, symbol, path, each == 0), (path & self.states - 1) << self.bits
             for label in range(0, self._width(), LANES):
                 branch, branch_count = first + label, self.states << self.bits
-                distances = branches.distances(branch, received.real, received.imag, self.rails, branch_count)
+                distances = branches.distances(
+                    (path << self.bits) + label, received.real, received.imag, self.rails, branch_count
+                )
                 before = fma(load(branches.penalties, branch), branches.noise, self.costs[old + each])
                 costs = fma(distances, load(branches.precisions, branch), before)
                 costs = where_less(lane_numbers(), 1 << self.bits, costs, WORST)
@@ -139,6 +147,10 @@ class PrunedViterbi(Search):
         survivor = path >> self.memory * self.bits
         imaginary = self._fed_back(branches, symbol, survivor, 1) if self.rails == 2 else f32(0)
         received = complex(self._fed_back(branches, symbol, survivor, 0), imaginary)
+        if branches.network.awake:
+            received -= branches.network.echo(path, self.rails)
+            if is_best:
+                branches.older[symbol & STRIDE - 1] = (path & -self.states) << self.bits & branches.network.windows - 1
         for rail in range(self.rails):
             row = ((symbol & (STRIDE - 1)) * self.rails + rail) * self.states
             if is_best:
@@ -163,7 +175,7 @@ class PrunedViterbi(Search):
             within = 0
             for at in range(0, count * self._width(), LANES):
                 within += count_bits(lanes_within(load(self.candidates, at), least + margin))
-            if within <= self.capacity:
+            if within <= self.room:
                 break
             margin *= _NARROWING
         return margin

@@ -30,6 +30,9 @@ class Search(Part):
     def adopt(self, branches: Branches) -> None:
         """Take up branches that have changed."""
 
+    def make_room(self, looks_ahead: bool) -> None:
+        """In Python. Paths that differ only in symbols whose main tap is yet to come are as good as each other."""
+
     def extend(self, branches: Branches, first: int, last: int) -> None:
         """Take in these symbols."""
         raise NotImplementedError
@@ -70,7 +73,7 @@ class Viterbi(Search):
 
     def adopt(self, branches: Branches) -> None:
         for branch in range(0, 2 * LANES, LANES):
-            means, precisions = load(branches.means, branch), load(branches.precisions, branch)
+            means, precisions = branches.expected(0, branch, 2 * LANES), load(branches.precisions, branch)
             store(self.terms, _SQUARE + branch, unzipped(precisions))
             store(self.terms, _LINEAR + branch, unzipped(-2 * means * precisions))
             constants = fma(means * precisions, means, load(branches.penalties, branch) * branches.noise)

@@ -3,7 +3,13 @@
 import numpy as np
 
 from unsmear.constellation import NO_LABEL
-from unsmear.engine.carrier import Carrier, Loop
+from unsmear.detectors.forward_backward import ForwardBackward
+from unsmear.detectors.network import centred_points
+from unsmear.detectors.pruned import PrunedViterbi
+from unsmear.detectors.table import CELL, Table
+from unsmear.detectors.target import Target
+from unsmear.detectors.viterbi import Viterbi
+from unsmear.engine.carrier import GROUP, Carrier, Loop
 from unsmear.engine.engine import Engine
 from unsmear.engine.feedback import build_decision_feedback
 from unsmear.engine.history import History
@@ -14,11 +20,12 @@ from unsmear.engine.monitor import Monitor
 from unsmear.engine.schedule import BLIND_MODE, MODES, TRAINING, Schedule
 from unsmear.engine.status import Status
 from unsmear.engine.tracker import Tracker
-from unsmear.engine.trellis import build_trellis
+from unsmear.engine.trellis import Trellis
 from unsmear.jit.lanes import LANES
 from unsmear.jit.rails import STRIDE
 from unsmear.structures import blueprint
 from unsmear.structures.geometry import Geometry, floats, weights
+from unsmear.structures.points import handicaps
 from unsmear.structures.slicer import build_slicer
 
 _LONGEST_DESIGN = 2**15  # known symbols, after which a network ahead of a trellis has only bad habits left to learn
@@ -49,7 +56,54 @@ def build_engine(shape: Geometry) -> Engine:
         turns=floats(STRIDE),
         step_size=settings.step,
         structure=structure,
-        detector=(build_trellis if shape.has_trellis else build_decision_feedback)(shape),
+        detector=(_trellis if shape.has_trellis else build_decision_feedback)(shape),
+    )
+
+
+def _trellis(shape: Geometry) -> Trellis:
+    settings, size, rails, bits = shape.settings, len(shape.points), shape.rails, shape.bits
+    memory, states = shape.trellis_memory, size**shape.trellis_memory
+    count, modelled = size * states, min(settings.feedback_taps, memory) + 1
+    in_survivors = min(settings.feedback_taps + 1, shape.latency + 1) - modelled
+    target, prunes = Target.of(shape, count, modelled), not Viterbi.suits(shape)
+    group = 1 << (shape.latency + 1).bit_length() - 2  # half the depth, so that each symbol has the other half ahead
+    soft = ForwardBackward.of(shape, prunes, max(group, GROUP))
+    network, dfe = (
+        soft.branches.network,
+        floats(rails * (settings.taps * shape.channels + settings.feedback_taps * rails)),
+    )
+    return Trellis(
+        latency=shape.latency,
+        rails=rails,
+        turns=shape.is_complex,
+        bits=bits,
+        memory=memory,
+        group=min(GROUP if shape.is_complex else group // 2, GROUP * 2) if group > 2 else GROUP,
+        in_survivors=in_survivors * rails,
+        nimble=settings.rule == "rls" or settings.lag > 0 or shape.is_nimble,
+        target=target,
+        viterbi=PrunedViterbi.of(shape, in_survivors) if prunes else Viterbi.of(),
+        table=Table(
+            rails=rails,
+            bits=bits,
+            branches=count,
+            points=centred_points(shape),
+            newest=target.digits[-rails * count :],
+            handicaps=np.resize(handicaps(shape), count),
+            weights=weights(floats(CELL * count)),
+            offsets=floats(rails * count),
+        ),
+        soft=soft,
+        angles=floats(2 * STRIDE),
+        filtered=floats(2 * STRIDE * rails),
+        slopes=floats(2 * STRIDE * rails),
+        misses=floats(STRIDE * rails),
+        step_scales=floats(STRIDE + LANES),
+        steps=floats(STRIDE),
+        errors=floats(STRIDE * rails),
+        windows=np.zeros(STRIDE, np.int32),
+        dfe=dfe,
+        trained=floats(4 + dfe.size + network.inner.size + network.outer.size + network.tail.size),
     )
 
 

@@ -32,7 +32,9 @@ class Status(Part):
     astray: bool = False
     """The model was found from doubtful decisions, so that it may be at another delay."""
     distorted: bool = False
-    """Training has found the channel nonlinear, so that no linear fit is a rival."""
+    """The channel has been found nonlinear."""
+    designed_on: int = 0
+    """Symbols from which a trellis's model of that was fitted."""
     scored: int = 0
     """The meter's bits and errors at the last call."""
     bit_errors: int = 0

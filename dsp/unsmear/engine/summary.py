@@ -63,7 +63,15 @@ def to_metrics(engine: Engine, meter: Meter, posteriors: Posteriors, constellati
         carrier_offset,
         engine.monitor.alignment.verdict < 1,
         gmi,
+        _network_gain_db(engine) if engine.detector.latency else None,
     )
+
+
+def _network_gain_db(engine: Engine) -> float | None:
+    network, noise = engine.detector.soft.branches.network, _within(engine.detector.soft.posteriors.noise, 1e-9, 1e9)
+    if not network.width:
+        return None
+    return 10 * math.log10(1 + _within(network.taken_out, 0, 1e9) / noise) if network.awake else 0.0
 
 
 def surprise(posteriors: Posteriors) -> float:
@@ -102,14 +110,21 @@ def coefficients(shape: Geometry, engine: Engine) -> tuple[Filter, Filter]:
     else:
         rows = structure.forward.unpadded(shape.channels)[LIVE]
         fed_back = structure.feedback.unpadded(shape.rails)[LIVE, :, int(shape.has_trellis) :]
-        if shape.has_trellis and engine.detector.pinned:
-            dfe = engine.detector.dfe
-            rows, fed_back = dfe[: rows.size].reshape(rows.shape), dfe[rows.size :].reshape(fed_back.shape)
+        if shape.has_trellis and engine.detector.replaces_dfe():
+            rows, fed_back = replaced_dfe(shape, engine)
         forward, feedback = _complex_part(rows.reshape(shape.rails, -1, shape.parts)), _complex_part(fed_back)
     forward = (forward.reshape(-1, shape.slots) * gains)[:, slice(shape.inputs) if shape.inputs > 1 else 0]
     return (
         np.array(forward if shape.is_complex else forward.real),
         np.array(feedback if shape.rails == 2 else feedback.real),
+    )
+
+
+def replaced_dfe(shape: Geometry, engine: Engine) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Its forward and feedback weights, shaped as `Taps.unpadded` has them."""
+    forward, feedback = np.split(engine.detector.dfe, [shape.rails * engine.structure.forward.count])
+    return forward.reshape(shape.rails, -1, shape.channels), feedback.reshape(
+        shape.rails, shape.settings.feedback_taps, shape.rails
     )
 
 

@@ -2,15 +2,10 @@
 
 from typing import TYPE_CHECKING, Any, Final
 
-import numpy as np
-
 from unsmear.constellation import NO_LABEL
 from unsmear.detectors.forward_backward import ForwardBackward
-from unsmear.detectors.pruned import PrunedViterbi
-from unsmear.detectors.record import Record
-from unsmear.detectors.table import CELL, Table
+from unsmear.detectors.table import Table
 from unsmear.detectors.target import Target
-from unsmear.detectors.viterbi import Viterbi
 from unsmear.engine.carrier import GROUP, phasor
 from unsmear.engine.detector import Detector
 from unsmear.engine.schedule import Plan, update_for
@@ -20,24 +15,28 @@ from unsmear.jit.lanes import LANES, at_most, fma, load, spread, store, total, w
 from unsmear.jit.parts import Floats, Integers, Scratch, Size, Static
 from unsmear.jit.rails import STRIDE, along, any_above_zero, clipped, each_rail, rail_of, read, turned, write
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN
-from unsmear.structures.geometry import Geometry, floats, weights
-from unsmear.structures.points import handicaps
 from unsmear.structures.taps import INITIAL, LIVE, PUBLISHED
 
 if TYPE_CHECKING:
     from unsmear.engine.engine import Engine
 
+FILTERED = -1
+"""In place of a raw sample: the DFE's filter."""
+
 _STRIDES_A_TABLE = 8  # between two readings of the table, which changes slowly
 _DOUBT = f32(16)  # times a rail's noise, on top of a quarter of the free distance, beyond which a state is given up
 _LARGEST_INPUT = 1e4
+_WINDOW_MASK = 2**30 - 1  # which holds the network's window at each lag of its tail
+_NETWORK_SHARE = f32(2)  # of the rule's step: in tracking, the network then adds half a percent to the noise
+_FASTEST_NETWORK = f32(0.01)  # and in training twice that
 
 
 class Trellis(Detector):
     """The structure's forward taps shorten the channel to a target, which is its feedback taps negated.
 
     The target's newest `memory` symbols make the states. Each survivor feeds back the rest, up to the trellis's depth,
-    and final decisions whatever lies beyond. At first the symbol's own weight is pinned, as in a DFE. The design may
-    instead pin the filter to one sample.
+    and final decisions whatever lies beyond. The symbol's own weight is pinned, as in a DFE, unless distortion calls
+    for another `Front`.
 
     A run of symbols goes through three short loops, none of which waits for the one after: filter, search, learn.
     """
@@ -69,19 +68,23 @@ class Trellis(Detector):
     """For each symbol of the stride, how far it lies from its target's branch."""
     step_scales: Floats
     """And the share of the step that it takes at the stride's end: none if it teaches at once, or not at all."""
+    steps: Floats
+    """That which the network is to take."""
     errors: Scratch
     windows: Integers
-    """For each symbol of the stride, the branch of its target."""
+    """For each symbol of the stride, the latest labels up to its target."""
     window: int = 0
     path: int = 0
     """The labels of the best survivor that are yet to be given out, the next in the digit `depth`."""
     depth: int = 0
     strides: int = 0
-    pinned: bool = False
-    """The filter is one sample."""
+    sample: int = FILTERED
+    lookahead: int = 0
+    """Those of the `Front`."""
     dfe: Floats
-    """While it is, the forward and feedback weights that it replaced."""
-    record: Record
+    """The forward and feedback weights that another front has replaced."""
+    trained: Floats
+    """All that, with the network, as training left it."""
 
     def decide(self, lead: "Engine", first: int, last: int) -> None:
         start = first
@@ -171,7 +174,7 @@ class Trellis(Detector):
             write(meter.truths, symbol * self.rails, self.rails, slicer.point(label))
             if any_pilot and schedule.pilots[symbol] != NO_LABEL:
                 label = schedule.pilots[symbol]
-            self.windows[symbol] = window = (window << bits | label) & (self.table.branches - 1)
+            self.windows[symbol] = window = (window << bits | label) & _WINDOW_MASK
             engine.structure.feedback.push(symbol, slicer.point(label))
             write(self.misses, symbol * self.rails, self.rails, self._miss(symbol, window))
         self.depth, self.window = depth, window
@@ -179,10 +182,14 @@ class Trellis(Detector):
     def _miss(self, symbol: int, window: int) -> complex:
         """How far the symbol lies from this branch."""
         real = self._miss_on(0, symbol, window)
-        return complex(real, self._miss_on(1, symbol, window) if self.rails == 2 else f32(0))
+        miss, network = (
+            complex(real, self._miss_on(1, symbol, window) if self.rails == 2 else f32(0)),
+            self.soft.branches.network,
+        )
+        return miss - network.output(window, self.rails) if network.awake else miss
 
     def _miss_on(self, rail: int, symbol: int, window: int) -> float:
-        branches = self.soft.branches
+        branches, window = self.soft.branches, window & self.table.branches - 1
         received = branches.received[symbol * self.rails + rail]
         if self.viterbi.prunes:
             row = ((symbol & (STRIDE - 1)) * self.rails + rail) * self.viterbi.states
@@ -197,7 +204,7 @@ class Trellis(Detector):
             if pilots[front - age] != NO_LABEL:
                 path ^= ((path >> age * bits ^ pilots[front - age]) & ((1 << bits) - 1)) << age * bits
         for age in range(GROUP):
-            lever = -self._miss(front - age, path >> age * bits & (self.table.branches - 1))
+            lever = -self._miss(front - age, path >> age * bits)
             if engine.learns_softly():
                 lever = -read(self.soft.innovations, (front - age) * self.rails, self.rails)
             if self.rails == 1:
@@ -207,7 +214,7 @@ class Trellis(Detector):
     def learn(self, engine: "Engine", first: int, last: int) -> None:
         """Known symbols teach at once. Decisions wait for the stride's end, since no filter would use them sooner."""
         plan, meter, targets = engine.plan(), engine.meter, engine.structure.feedback
-        if plan.eventful or plan.kind == BLIND or self.nimble or self.record.is_running() or self.table.cells > 1:
+        if plan.eventful or plan.kind == BLIND or self.nimble or self.table.in_use:
             self._learn_each(engine, plan, first, last)
         else:
             for symbol in range(first, last):
@@ -223,26 +230,33 @@ class Trellis(Detector):
                 errors = load(self.soft.posteriors.errors, at) if plan.soft else -load(self.misses, at)
                 store(self.errors, at, where_less(0, scales, errors, 0))
             engine.step_size = engine.structure.track(self.errors, self.step_scales)
+            for at in range(0, STRIDE * (self.table.in_use and not plan.soft), LANES):
+                store(self.steps, at, load(self.steps, at) + load(self.step_scales, at))
+        if last == STRIDE and self.soft.branches.network.awake and plan.kind != HOLD:
+            for at in range(0, STRIDE, LANES):
+                store(self.steps, at, at_most(load(self.steps, at) * _NETWORK_SHARE, _FASTEST_NETWORK))
+            self.soft.branches.network.learn(self.windows, self.misses, self.steps, 0)
 
     @outline
     def _learn_each(self, engine: "Engine", plan: Plan, first: int, last: int) -> None:
         structure, slicer, table, rails = engine.structure, engine.slicer, self.table, self.rails
+        network = self.soft.branches.network
         for symbol in range(first, last):
-            window, miss = self.windows[symbol] & (table.branches - 1), read(self.misses, symbol * rails, rails)
-            update, error = update_for(plan, symbol, slicer.point(engine.meter.decisions[symbol]), slicer), -miss
+            window, miss = self.windows[symbol], read(self.misses, symbol * rails, rails)
+            update = update_for(plan, symbol, slicer.point(engine.meter.decisions[symbol]), slicer)
             sure = update.kind == TRAIN or (update.kind != HOLD and not plan.soft)
             at_once = update.kind == TRAIN or update.kind == BLIND or (self.nimble and sure)
             self.step_scales[symbol] = f32(0) if at_once or self.nimble else update.step_scale
             if at_once:
-                error, layer_error = structure.errors_now(symbol, phasor(self.angles[symbol]), table.offset(window))
-                miss = -error
+                expected = (
+                    table.offset(window) + network.expect(window, rails) if network.awake else table.offset(window)
+                )
+                miss = structure.output_now(symbol, phasor(self.angles[symbol])) - expected
                 write(self.misses, symbol * rails, rails, miss)
-                engine.step_size = structure.learn_ahead(symbol, update.target + miss, error, layer_error, update)
+                engine.step_size = structure.learn_ahead(symbol, update.target + miss, -miss, update)
             engine.step_size *= f32(update.kind != HOLD)
-            trained = update.kind == TRAIN
-            if self.record.is_running() or (self.record.open and trained):
-                self.record.add(structure.forward, symbol, window & ((1 << self.bits) - 1), -error, trained)
-            if table.cells > 1 and sure:
+            self.steps[symbol] = engine.step_size * f32(at_once and update.kind != BLIND)
+            if table.in_use and sure and update.kind != BLIND:
                 table.learn(window, miss + table.offset(window))
 
     @outline
@@ -270,7 +284,7 @@ class Trellis(Detector):
         products = spread(0)
         for at in range(0, STRIDE * self.rails, LANES):
             errors = engine.errors(at)
-            signal = fma(errors, f32(self.pinned), load(self.soft.branches.received, at))
+            signal = fma(errors, f32(self.sample != FILTERED), load(self.soft.branches.received, at))
             products = fma(errors, signal, products)
         return f32(total(products) / (engine.energy * f32(STRIDE)))
 
@@ -283,7 +297,9 @@ class Trellis(Detector):
                 engine.tracker.remix(branches.received, engine.position, engine.position + self.latency)
         self.strides = (self.strides + 1) % _STRIDES_A_TABLE
         if self.stale or self.strides == 0:
-            self.table.spread_over(branches, not self.pinned)
+            self.table.spread_over(branches, (min(self.lookahead, self.memory) + 1) * (self.sample == FILTERED))
+        if branches.network.awake and branches.network.due <= 0:
+            branches.network.tabulate()
         # Beyond this the posteriors decide. Here a noise that is too large would cause errors, and keep itself up.
         branches.noise = at_most(posteriors.variance, posteriors.clear_variance if engine.status.guards else 1)
         feedback = structure.feedback
@@ -307,45 +323,9 @@ class Trellis(Detector):
             store(self.angles, at, load(self.angles, STRIDE + at) - angle)
         copy(self.slopes, 0, self.slopes, STRIDE * self.rails, kept * self.turns)
 
+    def replaces_dfe(self) -> bool:
+        return self.sample != FILTERED or self.lookahead != 0
+
     def copy_weights(self, source: int, target: int) -> None:
-        if self.table.cells > 1:
+        if self.table.in_use:
             self.table.weights.copy(source, target)
-
-
-def build_trellis(shape: Geometry) -> Trellis:
-    settings, size, rails, bits = shape.settings, len(shape.points), shape.rails, shape.bits
-    memory, states = shape.trellis_memory, size**shape.trellis_memory
-    count, modelled = size * states, min(settings.feedback_taps, memory) + 1
-    in_survivors = min(settings.feedback_taps + 1, shape.latency + 1) - modelled
-    target, prunes = Target.of(shape, count, modelled), not Viterbi.suits(shape)
-    group = 1 << (shape.latency + 1).bit_length() - 2  # half the depth, so that each symbol has the other half ahead
-    return Trellis(
-        latency=shape.latency,
-        rails=rails,
-        turns=shape.is_complex,
-        bits=bits,
-        memory=memory,
-        group=min(GROUP if shape.is_complex else group // 2, GROUP * 2) if group > 2 else GROUP,
-        in_survivors=in_survivors * rails,
-        nimble=settings.rule == "rls" or settings.lag > 0 or shape.is_nimble,
-        target=target,
-        viterbi=PrunedViterbi.of(shape, in_survivors) if prunes else Viterbi.of(),
-        table=Table(
-            rails=rails,
-            branches=count,
-            newest=target.digits[-rails * count :],
-            handicaps=np.resize(handicaps(shape), count),
-            weights=weights(floats(CELL * count)),
-            offsets=floats(rails * count),
-        ),
-        soft=ForwardBackward.of(shape, prunes, max(group, GROUP)),
-        angles=floats(2 * STRIDE),
-        filtered=floats(2 * STRIDE * rails),
-        slopes=floats(2 * STRIDE * rails),
-        misses=floats(STRIDE * rails),
-        step_scales=floats(STRIDE + LANES),
-        errors=floats(STRIDE * rails),
-        windows=np.zeros(STRIDE, np.int32),
-        dfe=floats(rails * (settings.taps * shape.channels + settings.feedback_taps * rails)),
-        record=Record.of(shape),
-    )

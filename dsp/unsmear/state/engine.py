@@ -23,7 +23,7 @@ from unsmear.state.weights import install_weights, weights_of
 from unsmear.structures.base import Structure
 from unsmear.structures.geometry import HISTORY, Geometry
 from unsmear.structures.linear import TRUSTED_FOR, Linear
-from unsmear.structures.network import Network
+from unsmear.structures.network import Governed
 from unsmear.structures.rules import ErrorConstrained, PerPattern
 from unsmear.structures.taps import GENERATIONS, INITIAL, LIVE
 
@@ -132,6 +132,7 @@ def check_exact(shape: Geometry, engine: Engine, lead: Engine) -> None:
         and 0 <= schedule.setting <= AUTO
         and all(0 <= mode < AUTO for mode in (schedule.stage, schedule.entered, status.announced_mode))
         and 0 <= engine.tracker.precursors < SPAN
+        and (not shape.has_trellis or shape.settings.hidden or not engine.detector.soft.branches.network.awake)
     ):
         raise UnsmearError("the saved state is damaged: its counters disagree")
 
@@ -159,7 +160,7 @@ def _install_status(shape: Geometry, engine: Engine, model: saved.Model) -> None
 def _rule(structure: Structure) -> saved.Rule:
     rule = structure.rule
     return saved.Rule(
-        step=structure.step if is_a(structure, Network) else None,
+        step=structure.step if is_a(structure, Governed) else None,
         multiplier=rule.multiplier if is_a(rule, ErrorConstrained) else None,
         error_floor=rule.error_floor if is_a(rule, ErrorConstrained) else None,
         mean_error=rule.mean_error if is_a(rule, PerPattern) else None,
@@ -168,7 +169,7 @@ def _rule(structure: Structure) -> saved.Rule:
 
 def _install_rule(structure: Structure, model: saved.Rule) -> None:
     rule = structure.rule
-    if is_a(structure, Network) and model.step is not None:
+    if is_a(structure, Governed) and model.step is not None:
         structure.step = model.step
     if is_a(rule, ErrorConstrained):
         rule.multiplier, rule.error_floor = model.multiplier or 0, model.error_floor or 0

@@ -154,7 +154,6 @@ class _Engine:
             "variances": table[:, 2],
             "counts": table[:, 3],
             "filter_adapts": bool(self.memory.array("structure.forward.adapts")[-1]),
-            "designed": not self.memory.number("structure.record.open"),
         }
 
     def _volterra(self) -> Tree:

@@ -34,7 +34,7 @@ class Volterra:
 
 @dataclass(kw_only=True)
 class Hidden:
-    """The network's hidden layer."""
+    """The hidden layer of a network ahead of a slicer."""
 
     first_age: Count
     """The age in the window of the newest sample that it sees."""
@@ -48,6 +48,20 @@ class Hidden:
     """(rails, units)."""
     gain: Single = 1.0
     """Scales the layer's output. In the paper's network it does so for the metrics alone."""
+
+
+@dataclass(kw_only=True)
+class Network:
+    """A network that predicts distortion from the symbols. What is linear in its output does not count."""
+
+    inner: Singles
+    """(rails, 1 + symbols * rails, units): the biases of the units' sums, then each symbol's weights, newest first."""
+    outer: Singles
+    """(rails, rails, units): from the units' rails to the output's, which come first."""
+    tail: Singles
+    """(lags, rails, rails): from the output's rails to those received, which come first."""
+    taken_out: NonNegative = 0.0
+    """The mean squared error by which it does better than a linear model."""
 
 
 @dataclass(kw_only=True)
@@ -66,12 +80,14 @@ class Trellis:
     counts: Singles
     """(rows,): how many symbols each row averages."""
     filter_adapts: bool = True
-    """The forward taps adapt, and the target's first is pinned. Otherwise they are pinned and all the target adapts."""
-    designed: bool = True
-    """Otherwise the table's span and the taps that adapt are yet to be chosen, from training symbols still to come."""
+    """All the forward taps adapt, and the target's main one is pinned. Otherwise the newest sample's weight is."""
+    lookahead: Count = 0
+    """Taps of the target before its main one."""
     dfe_forward: Singles | None = None
     dfe_feedback: Singles | None = None
-    """While the forward taps are pinned, the DFE that `taps` and `feedback_taps` give, shaped as in `Weights`."""
+    """With a lookahead or a pinned sample, the DFE that `taps` and `feedback_taps` give, shaped as in `Weights`."""
+    network: Network | None = None
+    """Absent while it rests."""
 
 
 @dataclass(kw_only=True)

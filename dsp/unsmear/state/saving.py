@@ -28,12 +28,21 @@ from unsmear.state import format_1
 from unsmear.state.model import Bursts, Model, Smoothing
 from unsmear.vetting import Vetting
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Tree = dict[str, Any]
 """A header as plain values, with its arrays in place."""
 
-MIGRATIONS: dict[int, Callable[[Tree, memoryview], Tree]] = {1: format_1.migrate}
+
+def _leave_format_2(tree: Tree, _: memoryview) -> Tree:
+    """A trellis's network saw the samples. The filter and the table go on, and a new one wakes from their decisions."""
+    for model in (tree["model"], *tree.get("further_outputs", ())):
+        if model["weights"].get("trellis"):
+            model["weights"].pop("hidden", None)
+    return tree
+
+
+MIGRATIONS: dict[int, Callable[[Tree, memoryview], Tree]] = {1: format_1.migrate, 2: _leave_format_2}
 """For each older version, what turns its header and the bytes after it into the next version's header."""
 
 _MAGIC = b"UNSMEAR\0"

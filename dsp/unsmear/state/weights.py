@@ -5,8 +5,11 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from unsmear.detectors.network import Network
 from unsmear.detectors.table import CELL, COUNT, OFFSET, VARIANCE
 from unsmear.engine.engine import Engine
+from unsmear.engine.summary import replaced_dfe
+from unsmear.engine.trellis import FILTERED
 from unsmear.fields import mismatch, shaped
 from unsmear.jit.memory import is_a
 from unsmear.state import model as saved
@@ -14,10 +17,11 @@ from unsmear.structures.base import Structure
 from unsmear.structures.geometry import Geometry
 from unsmear.structures.hidden import HiddenLayer
 from unsmear.structures.linear import Linear
-from unsmear.structures.network import Network, SlicedNetwork
+from unsmear.structures.network import SlicedNetwork
 from unsmear.structures.paper import PaperNetwork
 from unsmear.structures.taps import GENERATIONS, INITIAL, LIVE
-from unsmear.supervision.trellis_design import pin_filter
+from unsmear.supervision.distortion import Front
+from unsmear.supervision.fronts import keep_design, set_front
 
 _LEAST_GAIN = 1e-3  # of the hidden layer, so that its inverse is finite
 
@@ -31,18 +35,7 @@ def weights_of(shape: Geometry, engine: Engine, generation: int) -> saved.Weight
     )
     weights = saved.Weights(forward=forward, biases=_biases(shape, structure, generation))
     if shape.has_trellis:
-        trellis = engine.detector
-        table = trellis.table.weights.generations()[generation].reshape(-1, CELL)[: max(trellis.table.cells, 1)]
-        weights.trellis = saved.Trellis(
-            target=-feedback,
-            offsets=table[:, OFFSET : OFFSET + rails],
-            variances=table[:, VARIANCE],
-            counts=table[:, COUNT],
-            filter_adapts=not trellis.pinned,
-            designed=not trellis.record.open,
-            dfe_forward=trellis.dfe[: forward.size].reshape(forward.shape) if trellis.pinned else None,
-            dfe_feedback=trellis.dfe[forward.size :].reshape(feedback[:, 1:].shape) if trellis.pinned else None,
-        )
+        weights.trellis = _trellis(shape, engine, generation)
     else:
         weights.feedback = feedback
     if engine.slicer.measuring:
@@ -51,7 +44,7 @@ def weights_of(shape: Geometry, engine: Engine, generation: int) -> saved.Weight
         factors, scales = _terms(shape, structure)
         products = structure.products.unpadded(1)[generation, :, ::-1, 0]
         weights.volterra = saved.Volterra(factors=factors, weights=products * scales)
-    if is_a(structure, Network) or is_a(structure, PaperNetwork):
+    if is_a(structure, SlicedNetwork) or is_a(structure, PaperNetwork):
         weights.hidden = _hidden(shape, structure, generation)
     return weights
 
@@ -79,7 +72,7 @@ def install_weights(shape: Geometry, engine: Engine, weights: saved.Weights) -> 
             raise mismatch("weights.volterra")
         products = shaped("volterra.weights", volterra.weights, rails, len(factors)) / scales
         structure.products.unpadded(1)[:INITIAL, :, ::-1, 0] = products
-    if is_a(structure, Network) or is_a(structure, PaperNetwork):
+    if is_a(structure, SlicedNetwork) or is_a(structure, PaperNetwork):
         _install_hidden(shape, structure, weights.hidden)
         engine.status.distorted |= is_a(structure, SlicedNetwork) and bool(structure.hidden.rows()[LIVE, :rails].any())
 
@@ -107,7 +100,7 @@ def _terms(shape: Geometry, structure: Linear) -> tuple[NDArray[np.int64], NDArr
     return np.where(places < 0, -1, factors), np.where(places[:, 2] < 0, 0.5, 0.25).astype(np.float32)
 
 
-def _hidden(shape: Geometry, structure: Network | PaperNetwork, generation: int) -> saved.Hidden:
+def _hidden(shape: Geometry, structure: SlicedNetwork | PaperNetwork, generation: int) -> saved.Hidden:
     layer, settings, rails = structure.hidden, shape.settings, shape.rails
     units, end = settings.hidden, rails + 1 + layer.seen
     rows = layer.rows()[generation].reshape(-1, layer.width)[:, :units]
@@ -117,8 +110,37 @@ def _hidden(shape: Geometry, structure: Network | PaperNetwork, generation: int)
         feedback_weights=rows[end:].reshape(-1, rails, units)[::-1],
         biases=rows[rails],
         output_weights=rows[:rails],
-        gain=structure.gain if is_a(structure, Network) else cast(PaperNetwork, structure).calibration,
+        gain=structure.gain if is_a(structure, SlicedNetwork) else cast(PaperNetwork, structure).calibration,
     )
+
+
+def _trellis(shape: Geometry, engine: Engine, generation: int) -> saved.Trellis:
+    structure, trellis, network = engine.structure, engine.detector, engine.detector.soft.branches.network
+    table = trellis.table.weights.generations()[generation].reshape(-1, CELL)[: None if trellis.table.in_use else 1]
+    target = -structure.feedback.unpadded(shape.rails)[generation]
+    model = saved.Trellis(
+        target=target,
+        offsets=table[:, OFFSET : OFFSET + shape.rails],
+        variances=table[:, VARIANCE],
+        counts=table[:, COUNT],
+        filter_adapts=trellis.sample == FILTERED,
+        lookahead=max(trellis.lookahead, 0),
+    )
+    if trellis.replaces_dfe():
+        model.dfe_forward, model.dfe_feedback = replaced_dfe(shape, engine)
+    if network.awake:
+        model.network = saved.Network(**_network_weights(shape, network), taken_out=max(network.taken_out, 0))
+    return model
+
+
+def _network_weights(shape: Geometry, network: Network) -> dict[str, Any]:
+    """Views, by their names in the model."""
+    rails, units = shape.rails, shape.settings.hidden or 0
+    return {
+        "inner": network.inner.reshape(rails, 1 + network.span * rails, network.width)[..., :units],
+        "outer": network.outer.reshape(rails, rails, network.width)[..., :units],
+        "tail": network.tail.reshape(-1, rails, rails),
+    }
 
 
 def _install_trellis(shape: Geometry, engine: Engine, model: saved.Trellis | None) -> None:
@@ -127,22 +149,28 @@ def _install_trellis(shape: Geometry, engine: Engine, model: saved.Trellis | Non
     structure, trellis, rails, fed_back = engine.structure, engine.detector, shape.rails, shape.settings.feedback_taps
     structure.feedback.unpadded(rails)[:INITIAL] = -shaped("trellis.target", model.target, rails, fed_back + 1, rails)
     table = trellis.table.weights.values.reshape(GENERATIONS, -1, CELL)[:INITIAL]
-    trellis.table.cells = rows = len(shaped("trellis.offsets", model.offsets, range(1, table.shape[1] + 1), rails))
-    table[:, :rows, OFFSET : OFFSET + rails] = model.offsets
-    table[:, :rows, VARIANCE] = shaped("trellis.variances", model.variances, rows)
-    table[:, :rows, COUNT] = shaped("trellis.counts", model.counts, rows)
-    trellis.record.open, engine.status.distorted = not model.designed, rows > 1 or not model.filter_adapts
-    if not model.filter_adapts:
-        pin_filter(shape, structure, trellis)
-        if model.dfe_forward is not None:
-            forward = shaped(
-                "trellis.dfe_forward", model.dfe_forward, *structure.forward.unpadded(shape.channels)[LIVE].shape
-            )
-            feedback = shaped("trellis.dfe_feedback", model.dfe_feedback, rails, fed_back, rails)
-            trellis.dfe[:] = np.concatenate([forward.ravel(), feedback.ravel()])
+    rows = len(shaped("trellis.offsets", model.offsets, range(1, table.shape[1] + 1), rails))
+    table[..., OFFSET : OFFSET + rails] = np.resize(model.offsets, (table.shape[1], rails))
+    table[..., VARIANCE] = np.resize(shaped("trellis.variances", model.variances, rows), table.shape[1])
+    table[..., COUNT] = np.resize(shaped("trellis.counts", model.counts, rows), table.shape[1])
+    forward = structure.forward.unpadded(shape.channels)[LIVE]
+    kept = forward, structure.feedback.unpadded(rails)[LIVE, :, 1:]
+    if model.dfe_forward is not None:
+        given = shaped("trellis.dfe_forward", model.dfe_forward, *forward.shape)
+        kept = given, shaped("trellis.dfe_feedback", model.dfe_feedback, rails, fed_back, rails)
+    trellis.dfe[:] = np.concatenate([weights.ravel() for weights in kept])
+    if model.network:
+        network = trellis.soft.branches.network
+        for name, values in _network_weights(shape, network).items():
+            values[:] = shaped(f"network.{name}", getattr(model.network, name), *values.shape)
+        network.taken_out = model.network.taken_out
+    # A pinned sample is the newest that has any weight.
+    sample = FILTERED if model.filter_adapts else (len(forward[0]) - 1 - int(forward.any(axis=(0, 2)).argmax())) * rails
+    set_front(shape, engine, Front(min(model.lookahead, fed_back), sample), rows > 1 or not model.filter_adapts)
+    keep_design(engine)
 
 
-def _install_hidden(shape: Geometry, structure: Network | PaperNetwork, hidden: saved.Hidden | None) -> None:
+def _install_hidden(shape: Geometry, structure: SlicedNetwork | PaperNetwork, hidden: saved.Hidden | None) -> None:
     if hidden is None:
         raise mismatch("weights.hidden")
     layer, settings, rails, units = structure.hidden, shape.settings, shape.rails, shape.settings.hidden
@@ -158,7 +186,6 @@ def _install_hidden(shape: Geometry, structure: Network | PaperNetwork, hidden: 
     layer.focus = min(hidden.first_age, settings.taps) * shape.channels
     if is_a(structure, PaperNetwork):
         structure.calibration = hidden.gain
-    if is_a(structure, Network):
-        structure.gain, structure.listening = hidden.gain, structure.listening or bool(hidden.output_weights.any())
     if is_a(structure, SlicedNetwork):
+        structure.gain, structure.listening = hidden.gain, structure.listening or bool(hidden.output_weights.any())
         structure.sharpness = 1 / max(hidden.gain, _LEAST_GAIN)

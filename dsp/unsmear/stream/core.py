@@ -66,6 +66,9 @@ class Core:
             link(engine.structure.solver)
         if engine.tracker.active:
             link(engine.tracker)
+        for network in (each.detector.soft.branches.network for each in self.engines if self.shape.has_trellis):
+            if network.awake:
+                link(network)
 
     def compile(self) -> None:
         """Uses up a new core."""

@@ -21,7 +21,16 @@ from unsmear.structures.geometry import Geometry
 from unsmear.supervision.orders import GEAR
 
 _SUMMED = ("bits", "bit_errors", "symbol_errors", "trained_symbols")
-_AVERAGED = ("step_size", "mse", "recent_ber", "estimated_ber", "skipped_share", "carrier_offset", "gmi")
+_AVERAGED = (
+    "step_size",
+    "mse",
+    "recent_ber",
+    "estimated_ber",
+    "skipped_share",
+    "carrier_offset",
+    "gmi",
+    "network_gain_db",
+)
 
 
 class Outputs(Core):

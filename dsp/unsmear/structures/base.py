@@ -128,9 +128,6 @@ class Structure(Part):
         """Called when known symbols have taught it the channel. Returns whether it has found distortion."""
         return False
 
-    def wake(self) -> None:
-        """Called when the errors have grown well beyond their least."""
-
     def set_blind(self, blind: bool) -> None:
         """Go on from the present weights, blindly or not."""
 

@@ -9,7 +9,7 @@ from unsmear.constellation import Constellation
 from unsmear.jit.lanes import LANES, padded
 from unsmear.jit.parts import Floats
 from unsmear.jit.rails import STRIDE
-from unsmear.settings import as_complex
+from unsmear.settings import MAX_TRELLIS_BITS, as_complex
 from unsmear.structures.defaults import Resolved, has_default_sizes
 from unsmear.structures.taps import GENERATIONS, PENDING, Taps, Weights
 
@@ -64,6 +64,8 @@ class Geometry:
             # The states must fill whole vectors, so a short memory gains symbols that weigh nothing.
             self.trellis_memory = max(settings.trellis_memory, -(-4 // self.bits))
             self.latency = min(self.trellis_memory + SURVIVOR_BITS // self.bits, STRIDE - 1)
+        self.network_span: int = min((settings.hidden_taps or 0) // self.spacing, MAX_TRELLIS_BITS // self.bits)
+        """Symbols that a network beside a trellis is to see."""
         self.own_tap = int(min((settings.delay + 1) * self.spacing, settings.taps) - 1)
         """The age in the window of the symbol's own first sample."""
         self.has_usual_sizes = has_default_sizes(settings)

@@ -9,9 +9,9 @@ from unsmear.jit.arithmetic import half_tanh
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, Lanes, at_most, fma, load, padded, spread, store, total, where_less, with_sign
 from unsmear.jit.parts import Floats, Part, Size, Static
-from unsmear.jit.rails import STRIDE, rail_of, read
+from unsmear.jit.rails import STRIDE, rail_of, read, totals
 from unsmear.structures.geometry import Geometry, floats, weights
-from unsmear.structures.taps import LIVE, Taps, Weights
+from unsmear.structures.taps import Taps, Weights
 
 _MEAN_ACTIVITY = 0.8  # that of |x| for a Gaussian of unit power
 _CEILING = 3.0  # without one, a large step can set both layers growing without bound
@@ -33,8 +33,6 @@ class HiddenLayer(Part):
     """How many floats of the forward window are inputs."""
     fed_back: Size
     """And how many of the feedback's."""
-    slots: Size
-    """Symbols that `sums` holds: a power of two."""
     momentum: Final[float]
     output_shares: Final[Floats]
     """Each output weight's share of the step; zero for padding."""
@@ -42,8 +40,6 @@ class HiddenLayer(Part):
     velocities: Floats
     sums: Floats
     """The units' weighted sums for the symbols whose updates are pending."""
-    first_slot: int = 0
-    """That of the stride's first symbol."""
     focus: int
     """How many floats of the forward window are newer than those seen."""
 
@@ -53,17 +49,17 @@ class HiddenLayer(Part):
     def slope(self, sums: Lanes) -> Lanes:
         return where_less(abs(sums), _CEILING, with_sign(1, sums), 0)
 
-    def weigh_samples(self, symbol: int, samples: Taps, generation: int) -> None:
+    def weigh_samples(self, symbol: int, samples: Taps) -> None:
         """Start the units' sums."""
         for unit in range(0, self._span(), LANES):
-            row = generation * self.weights.size + self._first_row(unit) + (self.rails + 1) * LANES
+            row = self._first_row(unit) + (self.rails + 1) * LANES
             biases, first = load(self.weights.values, row - LANES), self._first_sample(symbol, samples)
             store(self.sums, self._slot(symbol) + unit, self._add(biases, row, samples.line, first, self.seen))
 
-    def weigh_past(self, symbol: int, past: Taps, generation: int) -> None:
+    def weigh_past(self, symbol: int, past: Taps) -> None:
         """Complete them with the symbols fed back."""
         for unit in range(0, self._span(), LANES):
-            row = generation * self.weights.size + self._first_row(unit) + (self.rails + 1 + self.seen) * LANES
+            row = self._first_row(unit) + (self.rails + 1 + self.seen) * LANES
             place, first = self._slot(symbol) + unit, past.end(symbol) - self.fed_back
             store(self.sums, place, self._add(load(self.sums, place), row, past.line, first, self.fed_back))
 
@@ -77,15 +73,16 @@ class HiddenLayer(Part):
             other = fma(load(weights, row + (count - 1) * LANES), line[first + count - 1], other)
         return sums + other
 
-    def outputs(self, symbol: int, generation: int, real: Lanes, imaginary: Lanes) -> tuple[Lanes, Lanes]:
-        """These plus the layer's output on each rail, lane by lane, from those sums."""
+    def output(self, symbol: int) -> complex:
+        """From those sums."""
+        real, imaginary = spread(-0.0), spread(-0.0)
         for unit in range(0, self._span(), LANES):
-            row = generation * self.weights.size + self._first_row(unit)
+            row = self._first_row(unit)
             activity = self.activate(load(self.sums, self._slot(symbol) + unit))
             real = fma(load(self.weights.values, row), activity, real)
             if self.rails == 2:
                 imaginary = fma(load(self.weights.values, row + LANES), activity, imaginary)
-        return real, imaginary
+        return totals(real, imaginary, self.rails)
 
     def backward_pass(self, symbol: int, samples: Taps, past: Taps, amount: complex) -> None:
         """Move every weight down the gradient; `amount` is the step times the error at the output's sum."""
@@ -159,20 +156,13 @@ class HiddenLayer(Part):
         return LANES if self.narrow else self.width
 
     def _slot(self, symbol: int) -> int:
-        return ((symbol + self.first_slot) & (self.slots - 1)) * self._span()
+        return (symbol & STRIDE - 1) * self._span()
 
     def rows(self) -> NDArray[Any]:
         """In Python, a view of the weights: (generations, rows, vectors of units, lanes)."""
         count = self.rails + 1 + self.seen + self.fed_back
         values = self.weights.generations()[:, : count * self.width]
         return values.reshape(len(values), -1, count, LANES).transpose(0, 2, 1, 3)
-
-    def respond(self, inputs: NDArray[Any]) -> NDArray[Any]:
-        """In Python, the output on each rail for each row of inputs."""
-        rows = np.nan_to_num(self.rows()[LIVE].reshape(-1, self.width).astype(float))
-        sums = inputs @ rows[self.rails + 1 :] + rows[self.rails]
-        outputs: NDArray[Any] = (np.minimum(abs(sums), _CEILING) - _MEAN_ACTIVITY) @ rows[: self.rails].T
-        return outputs
 
 
 class LogisticLayer(HiddenLayer):
@@ -203,8 +193,7 @@ def hidden_layer(shape: Geometry, layer: type[Layer], output_share: float) -> La
     """`output_share` is the share of the step that the output weights take."""
     settings, rails, random = shape.settings, shape.rails, np.random.default_rng(shape.settings.seed)
     width, seen = padded(settings.hidden), settings.hidden_taps * shape.channels
-    # A trellis decides long after the layer has spoken, so it has nothing to feed back and its updates wait longer.
-    fed_back, slots = (0, 2 * STRIDE) if shape.has_trellis else (settings.feedback_taps * rails, STRIDE)
+    fed_back = settings.feedback_taps * rails
     inputs, present = seen + fed_back, np.arange(width) < settings.hidden
     rows = random.uniform(-1, 1, (rails + 1 + inputs, width)) * present
     if not shape.published:
@@ -220,11 +209,10 @@ def hidden_layer(shape: Geometry, layer: type[Layer], output_share: float) -> La
         width=width,
         seen=seen,
         fed_back=fed_back,
-        slots=slots,
         momentum=settings.momentum or 0.0,
         output_shares=(present * output_share).astype(np.float32),
         weights=weights(values),
         velocities=floats(len(values) if settings.momentum else 0),
-        sums=floats(slots * width),
+        sums=floats(STRIDE * width),
         focus=settings.delay * shape.advance - settings.hidden_taps // 2 * shape.channels,
     )

@@ -86,8 +86,7 @@ class Linear(Structure):
         return Guess(slicer.decide(output), output, output, filtered, slope)
 
     def learn(self, symbol: int, slicer: Slicer, guess: Guess, update: Update) -> float:
-        error = update.target - guess.output
-        return self.learn_ahead(symbol, guess.output, error, error, update)
+        return self.learn_ahead(symbol, guess.output, update.target - guess.output, update)
 
     def look(self, symbol: int) -> None:
         self.look_linear(symbol)
@@ -130,14 +129,13 @@ class Linear(Structure):
             return whole, totals(real, imaginary, self.rails)
         return whole, complex(whole.imag, -whole.real)
 
-    def errors_now(self, symbol: int, phasor: complex, offset: complex) -> tuple[complex, complex]:
-        """For `learn_ahead`, by the live weights. `offset` is what the trellis's table expects beyond the target."""
+    def output_now(self, symbol: int, phasor: complex) -> complex:
+        """For `learn_ahead`: the whole sum by the live weights."""
         self.look_linear(symbol)
-        error = offset - self.weigh(symbol, phasor)[0]
-        return error, error
+        return self.weigh(symbol, phasor)[0]
 
-    def learn_ahead(self, symbol: int, output: complex, error: complex, layer_error: complex, update: Update) -> float:
-        """Adapt with the step that the rule gives, and return that step. `layer_error` is for a hidden layer."""
+    def learn_ahead(self, symbol: int, output: complex, error: complex, update: Update) -> float:
+        """Adapt with the step that the rule gives, and return that step."""
         step, linear_step = self.steps(symbol, error, update.step_scale)
         self.adapt(symbol, output, error, update, linear_step)
         return self.blind_rule.step if update.kind == BLIND else step
@@ -149,14 +147,13 @@ class Linear(Structure):
 
     @outline
     def track(self, errors: Floats, step_scales: Floats) -> float:
-        """Learn from a stride of a trellis's decisions, each with its own step, and return the last step."""
-        step = f32(0)
+        """Learn from a stride of a trellis's decisions, each with its own step, which replaces its scale."""
         for symbol in range(STRIDE):
             error = read(errors, symbol * self.rails, self.rails)
-            step, linear_step = self.steps(symbol, error, step_scales[symbol])
+            step_scales[symbol], linear_step = self.steps(symbol, error, step_scales[symbol])
             write(self.amounts, symbol * self.rails, self.rails, scaled(error, linear_step, self.rails))
         self.descend(self.pace.scale(f32(1), TRACK))
-        return step
+        return f32(step_scales[STRIDE - 1])
 
     @outline
     def descend(self, share: float) -> float:
@@ -223,7 +220,7 @@ class Linear(Structure):
             self.forward.nudge(due, amount)
             if (
                 self.blind or not self.sure
-            ):  # with anything but the samples, CMA could keep the modulus and lose the signal
+            ):  # with more than the samples, CMA could keep the modulus and lose the signal
                 return
             self._nudge_biases(amount, self.bias_input)
             if self.has_feedback:

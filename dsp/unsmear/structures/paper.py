@@ -4,8 +4,8 @@ from typing import Any, Final
 
 from unsmear.jit.arithmetic import half_tanh
 from unsmear.jit.compiling import f32
-from unsmear.jit.lanes import at_most, fma, spread
-from unsmear.jit.rails import ZERO, clipped, power, scaled, totals
+from unsmear.jit.lanes import at_most, fma
+from unsmear.jit.rails import ZERO, clipped, power, scaled
 from unsmear.kinds import STRUCTURES
 from unsmear.settings import MAX_TAPS, EqualizerSettings
 from unsmear.structures import linear, network
@@ -14,7 +14,6 @@ from unsmear.structures.defaults import Resolved
 from unsmear.structures.geometry import Geometry
 from unsmear.structures.hidden import LogisticLayer, hidden_layer
 from unsmear.structures.slicer import Slicer
-from unsmear.structures.taps import LIVE
 
 _CALIBRATION_MEMORY = f32(256)  # symbols: quick enough to follow the output as training makes it grow
 _LARGEST_CALIBRATION = 100  # silence would raise it for ever
@@ -30,12 +29,11 @@ class PaperNetwork(Structure):
     """Scales u to the constellation, for the metrics alone."""
 
     def look(self, symbol: int) -> None:
-        self.hidden.weigh_samples(symbol, self.forward, LIVE)
+        self.hidden.weigh_samples(symbol, self.forward)
 
     def guess(self, symbol: int, slicer: Slicer, phasor: complex) -> Guess:
-        self.hidden.weigh_past(symbol, self.feedback, LIVE)
-        reals, imaginaries = self.hidden.outputs(symbol, LIVE, spread(-0.0), spread(-0.0))
-        sums = totals(reals, imaginaries, self.rails)
+        self.hidden.weigh_past(symbol, self.feedback)
+        sums = self.hidden.output(symbol)
         real = sums.real + self.hidden.output_bias(0)
         imaginary = sums.imag + self.hidden.output_bias(1) if self.rails == 2 else f32(0)
         soft = complex(self._squash(real), self._squash(imaginary) if self.rails == 2 else f32(0))

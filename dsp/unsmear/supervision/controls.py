@@ -9,23 +9,27 @@ from unsmear.detectors.posteriors import DOUBTFUL
 from unsmear.engine.carrier import FREQUENCY, PHASE, PULL_IN_GAIN, TIME
 from unsmear.engine.engine import Engine
 from unsmear.engine.levelling import Leveller
-from unsmear.estimation.channel import ChannelFit, Dfe
+from unsmear.engine.past import Past, recall, reviews_kept
+from unsmear.estimation.channel import ChannelFit, Dfe, sample_phases
 from unsmear.estimation.cholesky import Complexes
 from unsmear.estimation.sparsity import sparse_taps
 from unsmear.jit.memory import parts_of
 from unsmear.jit.rails import STRIDE
 from unsmear.jit.sharing import link
-from unsmear.structures.geometry import Geometry
+from unsmear.structures.geometry import REVIEW, Geometry
 from unsmear.structures.linear import TRUSTED_FOR
 from unsmear.structures.taps import INITIAL, LIVE, RECENT, REVIEWED, TRAINED, TRUSTED, Weights
+from unsmear.supervision.distortion import Design, Designer
+from unsmear.supervision.fronts import coding_gain, install_design, keep_design, recall_design, undo_design
 from unsmear.supervision.orders import ALIKE
+from unsmear.supervision.rehearsal import Rehearsal
 from unsmear.supervision.shrinkage import shrink_weights
-from unsmear.supervision.trellis_design import coding_gain, design_trellis, undo_design
 
 _MATURE = 4  # known symbols for each weight, from which least squares is within a dB of its end
 _NARROWER = 4  # for a loop that starts where decisions are in doubt, lest it slip
 _STILL, _STILL_FOR = 0.05, 1000  # turns since training, and symbols in which the frequency must not give as many
 _DIVERGED = 3.5  # an NMSE near the monitor's cap: a step that was far too large has ruined the weights
+_UNSURE = 1.2  # the factor by which the noise as measured may be too low
 _MOST_CODING_GAIN = 4  # a larger one is that of a target which has run away
 
 
@@ -74,7 +78,10 @@ class Controls:
         return targets
 
     def compile(self) -> None:
-        """What a stream needs only once its channel moves."""
+        """What a stream needs only once its channel moves or distorts."""
+        if self._shape.has_trellis and self._shape.settings.hidden:
+            network = self._detector.soft.branches.network
+            Rehearsal(self._shape, network, np.zeros(1, int), 0).go_through(np.zeros(1), 0, 0)
         sparse_taps(np.eye(2, dtype=complex), np.ones((2, 1), complex), 1.0, 1.0)
         if self.may_track:
             link(self._engine.tracker)
@@ -99,7 +106,7 @@ class Controls:
     def _clear(self, blind: bool = False) -> None:
         slicer = self._engine.slicer
         if self._shape.has_trellis:
-            undo_design(self._shape, self._structure, self._detector)
+            undo_design(self._shape, self._engine)
         self._structure.forget_pending()
         self._structure.restart(blind)
         slicer.measured.generations()[LIVE], slicer.averaged = slicer.measured.generations()[INITIAL], 0
@@ -114,28 +121,63 @@ class Controls:
         """Training or a blind start hands over to decisions."""
         shape, nmse = self._shape, self._monitor.smooth
         self._structure.take_stock(self._schedule.learnt, nmse)
-        if self._schedule.acquiring and shape.settings.supervised:
+        if self._schedule.acquiring and shape.settings.supervised and not shape.has_trellis:
             self._status.distorted = self._structure.end_training()
-        if shape.advance > shape.parts and self._solves and self.is_mature:
+        if (
+            shape.advance > shape.parts
+            and self._solves
+            and self.is_mature
+            and not (shape.has_trellis and self._status.distorted)
+        ):
             shrink_weights(self._structure, nmse * shape.half_gap**2)
-        if shape.has_trellis and self._detector.record.open:
-            self._status.distorted = design_trellis(shape, self._structure, self._detector)
+        if shape.has_trellis and self._schedule.acquiring and not self._status.distorted:
+            self._design_from_training()
         self._schedule.acquiring, self._carrier.closed = False, True
         self.trust(TRAINED)
 
+    def _design_from_training(self) -> None:
+        """There is no trial, since the stream may end or freeze here. The first review is left to the carrier loop."""
+        reviews = min(reviews_kept(self._engine), self._schedule.learnt // REVIEW - self._shape.is_complex)
+        if reviews > 0 and (past := recall(self._shape, self._engine, reviews * REVIEW)).known > 1 / 2:
+            designer = self.designer(past)
+            if designer.shows_distortion():
+                design, linear = designer.best(), designer.linear()
+                if designer.expected_error(design) < min(designer.expected_error(linear), _UNSURE * self.noise):
+                    self.take_design(design, linear, past.count)
+
+    def designer(self, past: Past) -> Designer:
+        shape, samples = self._shape, self.leveller.levelled(past.samples)
+        turns = sample_phases(past.turns, past.frequency, shape.spacing, shape.slots)
+        return Designer(shape, self._engine, past, samples * np.exp(-2j * np.pi * turns))
+
+    def take_design(self, design: Design, linear: Design, symbols: int) -> None:
+        install_design(self._shape, self._engine, design, linear)
+        self._use_tracker(False)
+        self._status.designed_on = symbols
+        self._keep(REVIEWED, RECENT, TRUSTED)
+        self.measure_target()
+
     def trust(self, *also: int) -> None:
         """Make the present model the one to go back to, and `also` these generations."""
-        for generation in (REVIEWED, RECENT, TRUSTED, *also):
-            _copy([*self._weights, *self._levels, self._carrier.motion.generations()], LIVE, generation)
+        self._keep(REVIEWED, RECENT, TRUSTED, *also)
+        if TRAINED in also and self._shape.has_trellis:
+            keep_design(self._engine)
         self._status.trusted = True
         self._posteriors.forget()
         self.measure_target()
+
+    def _keep(self, *generations: int) -> None:
+        for generation in generations:
+            _copy([*self._weights, *self._levels, self._carrier.motion.generations()], LIVE, generation)
 
     def go_back(self, generation: int) -> None:
         """To the weights and the level that were kept then."""
         self._structure.forget_pending()
         for target in (LIVE, REVIEWED):
             _copy(self._weights + self._levels, generation, target)
+        if generation == TRAINED and self._shape.has_trellis and (self._status.distorted or self._detector.trained[0]):
+            recall_design(self._shape, self._engine)
+            self._keep(RECENT, TRUSTED)
         self._use_tracker(False)
         self._engine.intake.recondition()
         self.measure_target()
@@ -166,8 +208,10 @@ class Controls:
     def take_dfe(self, dfe: Dfe) -> None:
         """Have the structure go on from these weights."""
         shape, structure = self._shape, self._structure
-        self._leave_acquiring()
+        forgets = self._leave_acquiring()
         structure.take_weights(dfe.forward, dfe.feedback, shape, TRUSTED_FOR)
+        if forgets:
+            self._keep(RECENT, TRUSTED)
         self._engine.slicer.measured.generations()[LIVE] = self._engine.slicer.measured.generations()[INITIAL]
         self._use_tracker(False)
         self.measure_target()
@@ -176,20 +220,19 @@ class Controls:
         """Have the channel tracker go on from this fit, whose phase is the oscillator's."""
         engine, carrier = self._engine, self._carrier
         link(engine.tracker)
-        self._leave_acquiring()
+        if self._leave_acquiring():
+            self._status.trusted = False
         engine.tracker.start(fit.taps, fit.noises, fit.precursors, self.targets(len(fit.taps)), engine.position)
         carrier.closed, carrier.angle, carrier.cosine, carrier.sine = False, 0, 1, 0  # the taps hold the phase
         self._use_tracker(True)
 
-    def _leave_acquiring(self) -> None:
-        """What the structure has learnt of distortion was for another channel."""
-        if self._status.distorted:
+    def _leave_acquiring(self) -> bool:
+        """What the structure has learnt of distortion was for another channel. Returns whether there was any."""
+        if distorted := self._status.distorted:
             self._clear()
-            self._status.trusted = False
-        if self._shape.has_trellis and self._detector.record.open:
-            self._detector.record.count = 0
-            design_trellis(self._shape, self._structure, self._detector)
+            self._status.trusted &= self._shape.has_trellis
         self._schedule.acquiring = False
+        return distorted
 
     def try_out(self, noise: float, gain: float | None = None) -> None:
         """Take the model just installed to be right, with about this noise, and give its carrier loop this gain."""

@@ -70,9 +70,9 @@ class Trial:
         self._labels = np.append(np.where(known == NO_LABEL, known, known | PILOT), [NO_LABEL] * shape.reach)
         self._labels = self._labels.astype(np.int16)
 
-    def hear(self, rival: Rival) -> float:
-        """Try it, and return its evidence."""
-        self._memory.revert(self._original)
+    def hear(self, rival: Rival, source: Hearing | None = None) -> float:
+        """Try it, and return its evidence. It is made from the model in force, or from the `source`."""
+        self._memory.revert((source or self.standing).state)
         self._rewind()
         rival.install()
         start, turn = self._memory.snapshot(), rival.turns[0]

@@ -15,6 +15,7 @@ from unsmear.estimation.evidence import SURE
 from unsmear.structures.geometry import HISTORY, REVIEW, Geometry
 from unsmear.structures.taps import LIVE, TRAINED, TRUSTED
 from unsmear.supervision.controls import Controls
+from unsmear.supervision.distortion import Design
 from unsmear.supervision.judge import Rival, Trial
 from unsmear.supervision.orders import GEAR
 
@@ -22,6 +23,7 @@ _ALIASES = 12  # of the pilots' frequency that the data choose among: all there 
 _REFITS = 6  # rounds of expectation maximisation in one trial
 _STALE = 0.1  # nats a symbol by which the weights that training left may fall short of some that have gone on learning
 _SHOWN = 2 * REVIEW  # symbols from which decisions show a channel, and after which the loop has any offset
+_DESIGNED_IN_TRAINING = 15 * REVIEW  # all that the history holds: a shorter training is left to run its course
 _SPIN = 32  # symbols in which a carrier that is not followed turns from one of a constellation's symmetries to the next
 
 
@@ -52,8 +54,16 @@ class Rivals:
         self._learns = engine.schedule.entered != FROZEN
         self._trains = engine.schedule.acquiring and self._past.known > 1 / 2
         self._may_fit = self._learns and (shape.settings.least_squares or not engine.schedule.acquiring)
-        self._may_fit &= not status.distorted or self._aligned < 0  # what training found of that would be lost
-        self._may_refit = self._may_fit and not status.distorted
+        # A trellis can find the distortion again, but what training has taught a slicer's network would be lost.
+        may_forget = not status.distorted or (shape.has_trellis and self._worse)
+        self._may_fit &= may_forget or self._aligned < 0
+        self._may_refit = self._may_fit and may_forget
+        # Where decisions are always in doubt, what they get wrong would pass for distortion.
+        is_news = self._worse or (
+            self._past.count >= 2 * status.designed_on if status.distorted else not self._doubtful
+        )
+        is_due = self._past.count >= _DESIGNED_IN_TRAINING or not engine.schedule.acquiring
+        self._may_design = shape.has_trellis and self._learns and is_news and is_due
 
     def across_a_change(self) -> bool:
         """For symbols among which the link has changed. If it was the carrier, a wider loop need not have slipped."""
@@ -74,6 +84,8 @@ class Rivals:
         elif self._past.known and self._may_fit and (self._worse or self._may_be_alias or self._aligned < 1):
             self._fitted_to_pilots()
         moves = self._may_refit and self._past.count >= _SHOWN and self._fitted_to_beliefs(steady=not self._trains)
+        if self._may_design:
+            self._designed()
         return self._worse if not self._tracking and not moves else moves != self._tracking
 
     def turned(self) -> bool:
@@ -190,6 +202,24 @@ class Rivals:
             if trial.likeliest.evidence < source.evidence + SURE:
                 break
         return moves
+
+    def _designed(self) -> None:
+        """For distortion, from the decisions of the best so far."""
+        source, engine = self._trial.best, self._engine
+        past = self._trial.review(source)
+        if source.evidence < SURE or engine.tracker.active or engine.monitor.alignment.verdict < 0:
+            return
+        designer = self._controls.designer(past)
+        if designer.shows_distortion():
+            design = designer.best()
+            self._trial.hear(
+                Rival("distorted", partial(self._distort, design, designer.linear(), past), cost=design.cost), source
+            )
+
+    def _distort(self, design: Design, linear: Design, past: Past) -> None:
+        self._leveller.tune(past.turns[past.first], past.frequency)
+        self._controls.take_design(design, linear, past.count)
+        self._controls.try_out(design.variance, self._engine.intake.carrier.gain)
 
     def _hear_fit(self, start: Start, to_beat: float = 1) -> None:
         """Unless its DFE cannot be expected to leave less noise than `to_beat`. The structure wins a tie."""

@@ -17,7 +17,7 @@ from unsmear.structures.geometry import REVIEW, Geometry
 from unsmear.structures.taps import LIVE, TRAINED
 from unsmear.supervision.controls import Controls
 from unsmear.supervision.judge import Trial
-from unsmear.supervision.orders import ALIKE, BLIND_ROUND, GEAR, give_orders, is_changed
+from unsmear.supervision.orders import BLIND_ROUND, GEAR, give_orders, is_changed
 from unsmear.supervision.preambles import Preambles
 from unsmear.supervision.rivals import Rivals
 
@@ -166,8 +166,6 @@ class Supervisor:
             monitor.held = monitor.smooth
         if status.locked:
             status.least_error = min(status.least_error or monitor.usual, monitor.usual)
-        if monitor.usual > ALIKE * status.least_error > 0 and not self._schedule.acquiring:
-            self._engine.structure.wake()
 
     def _consider_retraining(self, lost: bool) -> None:
         """The one way in which scored symbols steer. A relock at another delay shows in nothing else."""
