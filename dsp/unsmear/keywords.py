@@ -75,6 +75,7 @@ class LinkKeywords(TypedDict, total=False):
     modulation: Modulation | Constellation | ArrayLike
     priors: ArrayLike | None
     distortion: Distortion
+    after: ChannelName | ArrayLike | None
     drift_to: ChannelName | ArrayLike | None
     drift_period: float
     fading: float | None

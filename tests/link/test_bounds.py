@@ -81,6 +81,26 @@ def test_map_decisions_are_those_of_an_exhaustive_search(seed):
     np.testing.assert_array_equal(CONSTELLATIONS["qpsk"].to_bits(Trellis.of(link).decide(samples)).ravel(), expected)
 
 
+@pytest.mark.parametrize("distortion", ["amplifier", "folded"])
+def test_the_trellis_spans_both_filters_and_holds_the_links_own_samples(distortion):
+    link = LinkSettings(channel=[0, 3, 4j], distortion=distortion, after=[1, 0, -0.5], modulation="qpsk", snr_db=200)
+    (samples, labels), trellis = Link(link).generate(2000), Trellis.of(link)
+    windows = np.convolve(labels, 4 ** np.arange(4), "valid")
+    assert (len(trellis.means), trellis.lag) == (4**4, 1)
+    np.testing.assert_allclose(trellis.means[windows[:-1]], samples[4:], atol=1e-5)
+
+
+@pytest.mark.parametrize("yardstick", ["no equalizer", "best linear", "optimum"])
+def test_without_distortion_two_filters_have_the_yardsticks_of_their_convolution(yardstick):
+    both = measured(yardstick, 50_000, channel=np.convolve([1, 0.4], [0.3, 0, 1]), snr_db=6)
+    assert measured(yardstick, 50_000, channel=[1, 0.4], after=[0.3, 0, 1], snr_db=6) == pytest.approx(both, rel=0.01)
+
+
+@pytest.mark.parametrize("link", [{"fading": 1e-4}, {"inputs": 2}], ids=str)
+def test_the_matched_filter_bound_declines_a_second_filter(link):
+    assert yardsticks_for(LinkSettings(**link, after="paper")) == ()
+
+
 @pytest.mark.parametrize("link", [{"snr_db": 12}, {"snr_db": 14.5, "distortion": "saturating"}], ids=str)
 def test_the_union_bound_meets_the_measured_optimum_where_errors_are_rare(link):
     assert Trellis.of(LinkSettings(**link)).union_bound() == pytest.approx(measured("optimum", 10**6, **link), rel=0.25)
@@ -94,7 +114,13 @@ def test_optimum_ber_holds_whether_or_not_errors_can_be_counted(snr_db):
 
 @pytest.mark.parametrize(
     "link",
-    [{"drift_to": "proakis-b"}, {"fading": 0}, {"pilot_symbols": 1}, {"channel": [1] * 512, "modulation": "64qam"}],
+    [
+        {"drift_to": "proakis-b"},
+        {"fading": 0},
+        {"pilot_symbols": 1},
+        {"channel": [1] * 512, "modulation": "64qam"},
+        {"after": "proakis-a"},
+    ],
 )
 def test_there_is_no_optimum_with_a_moving_channel_or_pilots_or_a_huge_trellis(link):
     assert "optimum" not in yardsticks_for(LinkSettings(**link))

@@ -30,6 +30,16 @@ def test_simulate_reports_what_python_does(tmp_path):
     assert imread(tmp_path / "run.png").std() > 0
 
 
+def test_a_link_with_an_amplifier_and_a_second_filter_is_simulated_and_swept_beside_its_optimum():
+    link = "--modulation qpsk --channel 1,0.3 --distortion amplifier --after 1,0.5j --snr-db 8"
+    report = json.loads(run(f"simulate {link} --symbols 30000 --json"))
+    assert report["link"]["after"] == [1, [0, 0.5]]
+    table = run(f"sweep -e mlp {link} --max-symbols 20000 --curve-runs 0")
+    assert "qpsk, 2-tap channel, amplifier, then a 2-tap filter" in table
+    assert "optimum" in table
+    assert report["metrics"]["ber"] == pytest.approx(report["optimum_ber"], rel=0.25)
+
+
 def test_a_list_of_taps_is_given_with_commas():
     report = json.loads(run(SIMULATE, "--json", "--initial-taps", "0,-0.2,1" + ",0" * 13))
     assert report["equalizer"]["initial_taps"] == [0, -0.2, 1] + [0] * 13

@@ -22,6 +22,7 @@ EVERYTHING = {
     "seed": 9,
 }
 MOVING = EVERYTHING | {"fading": 0.003, "linewidth": 1e-4}
+AMPLIFIED = MOVING | {"distortion": "amplifier", "after": [1, 0.5j, *[0] * 300, 0.2]}
 ANTENNAS = MOVING | {"inputs": 3}
 POLARISATIONS = MOVING | {"inputs": 2, "outputs": 2, "rotation_rate": 0.0007}
 DISTORTIONS = {
@@ -50,6 +51,30 @@ def test_distortion_acts_on_each_rail_at_unit_power(name):
     samples, labels = Link(channel=[3, 4], modulation="64qam", distortion=name, snr_db=200).generate(3000)
     clean, distort = filtered(labels, [0.6, 0.8], "64qam"), DISTORTIONS[name]
     np.testing.assert_allclose(samples / 5, distort(clean.real) + 1j * distort(clean.imag), atol=3e-6)
+
+
+def test_the_amplifier_bends_modulus_and_phase():
+    samples, labels = Link(channel=[3, 4], modulation="64qam", distortion="amplifier", snr_db=200).generate(3000)
+    clean = filtered(labels, [0.6, 0.8], "64qam")
+    drive = abs(clean) ** 2 / 2
+    np.testing.assert_allclose(abs(samples / 5), abs(clean) / (1 + drive**2) ** 0.25, atol=3e-6)
+    np.testing.assert_allclose(np.angle(samples / clean, deg=True), 30 * drive / (1 + drive), atol=1e-3)
+
+
+@pytest.mark.parametrize("moving", [{}, {"fading": 0.01, "drift_to": "proakis-c", "drift_period": 700}], ids=str)
+@pytest.mark.parametrize("after", [[7, -2j, 0, 3], "proakis-a"], ids=str)
+def test_after_filters_what_the_distortion_gives(after, moving):
+    settings = {"channel": [3, 4], "modulation": "16qam", "distortion": "cubic", "snr_db": 200} | moving
+    taps = np.array(CHANNELS[after] if isinstance(after, str) else after)
+    expected = np.convolve(Link(**settings).generate(3000)[0], taps / np.linalg.norm(np.convolve(taps, [0.6, 0.8])))
+    np.testing.assert_allclose(Link(**settings, after=after).generate(3000)[0], expected[:3000], atol=3e-5)
+
+
+@over_seeds(2)
+def test_the_snr_is_that_of_both_filters_in_a_row(seed):
+    settings = {"channel": [3, 4], "after": [10, 9, 5], "seed": seed}
+    clean, noisy = (Link(**settings, snr_db=snr_db).generate(100_000)[0] for snr_db in (200, 10))
+    assert np.var(clean) / np.var(noisy - clean) == pytest.approx(10, rel=0.03)
 
 
 def test_drift_glides_between_two_channels_at_constant_power():
@@ -96,8 +121,8 @@ def test_noise_is_white_and_independent_of_the_symbols(seed):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, EVERYTHING, MOVING, {"fading": 0.1}, ANTENNAS, POLARISATIONS],
-    ids=["default", "everything", "moving", "flutter", "antennas", "polarisations"],
+    [{}, EVERYTHING, MOVING, {"fading": 0.1}, AMPLIFIED, ANTENNAS, POLARISATIONS],
+    ids=["default", "everything", "moving", "flutter", "amplified", "antennas", "polarisations"],
 )
 def test_any_split_and_any_restore_give_the_same_stream(settings):
     link, pieces = Link(**settings), []
@@ -121,10 +146,11 @@ def test_seeds_give_unrelated_streams():
 
 
 def test_a_processor_without_vector_extensions_gives_the_same_bits(tmp_path):
-    script = f"import sys, unsmear; sys.stdout.buffer.write(unsmear.Link(**{POLARISATIONS}).generate(5000)[0])"
+    links = [POLARISATIONS, AMPLIFIED]
+    script = f"import sys, unsmear\nfor one in {links}: sys.stdout.buffer.write(unsmear.Link(**one).generate(5000)[0])"
     variables = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     generic = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, check=True).stdout
-    assert generic == Link(**POLARISATIONS).generate(5000)[0].tobytes()
+    assert generic == b"".join(Link(**link).generate(5000)[0].tobytes() for link in links)
 
 
 @pytest.mark.parametrize("channel", ["1, 0.5-2j", [1, 0.5 - 2j], np.array([1, 0.5 - 2j]), [1, [0.5, -2]]], ids=str)
@@ -154,6 +180,9 @@ def test_named_channels_have_unit_gain(name):
         ({"seed": 1}, "cannot change"),
         ({"carrier_offset": 0.01}, "complex_samples"),
         ({"fading": 0.001}, "complex_samples"),
+        ({"distortion": "amplifier"}, "complex_samples"),
+        ({"after": [1, 1j]}, "complex_samples"),
+        ({"after": [0]}, "not all zero"),
         ({"linewidth": 0.001}, "complex_samples"),
         ({"inputs": 2}, "cannot change"),
         ({"inputs": 9}, "inputs"),

@@ -80,8 +80,9 @@ def test_fading_sets_in_and_changes_pace_without_a_jump(seed):
     assert steps[:, 0].max() < 4 * np.pi * 1e-3
 
 
-def test_fading_that_has_just_set_in_is_the_same_for_any_split():
-    whole, split = (Link(modulation="qpsk") for _ in range(2))
+@pytest.mark.parametrize("after", [None, [1] * 200], ids=["plain", "after"])
+def test_fading_that_has_just_set_in_is_the_same_for_any_split(after):
+    whole, split = (Link(modulation="qpsk", after=after) for _ in range(2))
     for link in whole, split:
         link.generate(77)
         link.update(fading=0.002)

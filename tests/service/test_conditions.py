@@ -96,3 +96,14 @@ def test_a_link_that_starts_to_fade_gets_its_pilots_and_resumes_exactly_from_any
     np.testing.assert_array_equal(Block.join(blocks).soft, Block.join([before, after]).soft)
     assert engine.metrics == equalizer.metrics
     assert engine.metrics.recent_ber < 0.02
+
+
+def test_a_running_link_takes_an_amplifier_and_a_filter_after_it(client):
+    session = client.create(link=LINK | {"complex_samples": True}, running=False)
+    changed_at, changes = run_to(session, 1000), {"distortion": "amplifier", "after": [1, [0, 0.5]]}
+    assert session.update(link=changes).link.after == (1, (0, 0.5))
+    link = Link(**LINK, complex_samples=True)
+    link.generate(changed_at)
+    link.update(**changes)
+    expected = link.generate(run_to(session, changed_at + 1000) - changed_at)[0][-256:]
+    np.testing.assert_allclose(np.array(next(session.watch()).received) @ [1, 1j], expected, atol=2e-3)

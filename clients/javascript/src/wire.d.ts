@@ -31,6 +31,8 @@ export interface EqualizerSettings extends Signal {
 export interface LinkSettings extends Signal {
   channel: string | Numbers;
   snr_db: number;
+  distortion: "none" | "cubic" | "saturating" | "folded" | "amplifier";
+  after: string | Numbers | null;
   fading: number | null;
   seed: number;
   symbol_rate: number | null;

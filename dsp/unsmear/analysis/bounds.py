@@ -41,7 +41,8 @@ def yardsticks_for(link: LinkSettings) -> tuple[Yardstick, ...]:
     if link.outputs > 1:
         return tuple(name for name in yardsticks_for(_unmixed(link)) if name != "no equalizer")
     if link.fading is not None or link.inputs > 1:
-        return ("matched filter",) if link.drift_to is None and link.distortion == "none" and not is_shaped else ()
+        is_plain = link.drift_to is None and link.after is None and link.distortion == "none"
+        return ("matched filter",) if is_plain and not is_shaped else ()
     if link.drift_to is not None:
         return ("no equalizer",)
     if is_shaped or link.pilots_per_period or branches(link) > MAX_BRANCHES:  # pilots too can beat the optimum
@@ -56,7 +57,11 @@ def _unmixed(link: LinkSettings) -> LinkSettings:
 
 def branches(link: LinkSettings) -> int:
     """How many windows of symbols the channel can tell apart."""
-    return 1 << link.constellation.bits * len(np.trim_zeros(taps_of(link.channel)))
+    return 1 << link.constellation.bits * len(np.trim_zeros(_linear_response(link)))
+
+
+def _linear_response(link: LinkSettings) -> NDArray[np.complex128]:
+    return np.convolve(taps_of(link.channel), link.after_taps)
 
 
 def yardstick_errors(yardstick: Yardstick, link: LinkSettings, symbols: int) -> int:
@@ -119,7 +124,7 @@ class LinearFilter:
 @lru_cache(maxsize=256)
 def _wiener_filter(link: LinkSettings, single_tap: bool) -> LinearFilter:
     """The unbiased filter of least squared error, fitted to a long run. A single tap only sets gain and phase."""
-    taps, count = taps_of(link.channel), _FITTED_SYMBOLS
+    taps, count = _linear_response(link), _FITTED_SYMBOLS
     reach = 0 if single_tap else min(_LEAST_REACH + _REACH_PER_TAP * len(taps), _MOST_REACH)
     lead = int(abs(taps).argmax()) - reach
     samples, labels = Link(link).generate(count + 2 * EDGE)
@@ -152,17 +157,21 @@ class Trellis:
     @classmethod
     def of(cls, link: LinkSettings) -> Self:
         constellation, taps = link.constellation.points, taps_of(link.channel)
-        gain = gain_of(taps)
-        means = np.zeros(1, np.complex64)
+        gain, size = gain_of(taps), len(constellation)
+        filtered = np.zeros(1, np.complex64)
         for tap in np.trim_zeros(taps)[::-1] / gain:
-            means = (means[:, None] + tap * constellation).ravel().astype(np.complex64)
-        distort(means.view(np.float32), get_args(Distortion).index(link.distortion))
+            filtered = (filtered[:, None] + tap * constellation).ravel().astype(np.complex64)
+        bent = _rails(filtered).copy()
+        distort(bent, get_args(Distortion).index(link.distortion))
+        after = np.trim_zeros(link.after_taps)
+        windows = np.arange(branches(link))[:, None] // size ** np.arange(len(after)) % len(filtered)
+        means = (bent[0] + 1j * bent[1])[windows] @ after
         snr = 10 ** (min(link.snr_db, _HIGHEST_SNR_DB) / 10)
         return cls(
             means=gain * (means if link.is_complex else means.real).astype(complex),
-            size=len(constellation),
+            size=size,
             variance=gain**2 / snr / (2 if link.is_complex else 1),
-            lag=int(np.flatnonzero(taps)[0]),
+            lag=int(np.flatnonzero(_linear_response(link))[0]),
         )
 
     def decide(self, samples: Signal) -> Labels:

@@ -13,7 +13,7 @@ from unsmear.link.randomness import phasor, polynomial, random_bytes, random_nor
 Rails = NDArray[float32]
 """A signal of shape (rails, length): I, then Q if there is one."""
 
-UNDISTORTED, CUBIC, SATURATING, FOLDED = range(4)
+UNDISTORTED, CUBIC, SATURATING, FOLDED, AMPLIFIER = range(5)
 
 _CHUNK = 1024  # short enough that every pass over it stays in the first-level cache
 _LEAST_POWER = float32(1e-6)  # halfway between two opposite channels, nothing is left to scale
@@ -21,6 +21,9 @@ _TANH_SATURATED = float32(9)  # from here on tanh is 1 in float32
 # The distortions usual in papers on neural equalizers: x + 0.2x² - 0.1x³, and that plus 0.5 cos πx.
 _FOLD_DEPTH = float32(0.5)
 _CUBIC = (float32(-0.1), float32(0.2), float32(1), float32(0))
+# A solid-state amplifier: Rapp's curve of smoothness 2 for the modulus, and the form of Saleh's for the phase.
+_SATURATED_POWER = float32(2)  # a back-off of 3 dB, which bends the corners of 16-QAM well out of their cells
+_SATURATED_TURN = float32(1 / 12)  # 30°, of which half is reached where the input has the saturated power
 _TANH_NUMERATOR = (float32(1), float32(378), float32(17325), float32(135135))
 _TANH_DENOMINATOR = (float32(28), float32(3150), float32(62370), float32(135135))
 
@@ -42,6 +45,8 @@ class LinkPlan(NamedTuple):
     drift_phase: uint64
     drift_step: uint64
     distortion: int
+    after_taps: Rails
+    """Or empty."""
     carrier_phase: NDArray[uint64]
     """One number, extrapolated back to symbol 0, to which the phase noise is added as it is drawn."""
     carrier_step: uint64
@@ -63,15 +68,20 @@ def transmit(
     """
     rails = len(plan.taps)
     memory = max(plan.taps.shape[1], plan.drift_taps.shape[1]) - 1
+    lead = max(plan.after_taps.shape[1] - 1, 0)  # samples that are made again, so that no filter has a state
     for done in range(0, len(labels), _CHUNK):
         first = start + done
-        symbols = _draw_symbols(plan, first, memory, labels[done : done + _CHUNK])
+        symbols = _draw_symbols(plan, first, memory + lead, labels[done : done + _CHUNK])
+        if fading is not None:
+            advance(fading, -lead)
         signal = _filter(symbols, memory, plan.taps, fading)
         if plan.drift_taps.size:
-            _drift(plan, first, signal, _filter(symbols, memory, plan.drift_taps, fading))
+            _drift(plan, first - lead, signal, _filter(symbols, memory, plan.drift_taps, fading))
         if fading is not None:
             advance(fading, signal.shape[1])
-        distort(signal.reshape(-1), plan.distortion)
+        distort(signal, plan.distortion)
+        if plan.after_taps.size:
+            signal = _filter(signal, lead, plan.after_taps, None)
         if plan.carrier_step or plan.carrier_phase[0] or plan.phase_noise_deviation:
             _rotate(plan, first, signal)
         _add_noise(plan, first, signal, samples[rails * done : rails * (done + _CHUNK)])
@@ -148,9 +158,12 @@ def _drift(plan: LinkPlan, first: int, signal: Rails, drifted: Rails) -> None:
 
 
 @kernel
-def distort(values: NDArray[float32], distortion: int) -> None:
+def distort(signal: Rails, distortion: int) -> None:
     """Apply a memoryless nonlinearity in place."""
-    if distortion == CUBIC:
+    values = signal.reshape(-1)
+    if distortion == AMPLIFIER:
+        _amplify(signal[0], signal[1])
+    elif distortion == CUBIC:
         for k in range(len(values)):
             values[k] = polynomial(_CUBIC, values[k])
     elif distortion == SATURATING:
@@ -160,6 +173,16 @@ def distort(values: NDArray[float32], distortion: int) -> None:
         for k in range(len(values)):
             turns = float32(0.5) * values[k]
             values[k] = polynomial(_CUBIC, values[k]) + _FOLD_DEPTH * phasor(turns - np.rint(turns))[0]
+
+
+@kernel
+def _amplify(real: NDArray[float32], imaginary: NDArray[float32]) -> None:
+    for k in range(len(real)):
+        i, q = real[k], imaginary[k]
+        drive = (i * i + q * q) / _SATURATED_POWER
+        gain = float32(1) / np.sqrt(np.sqrt(float32(1) + drive * drive))
+        cosine, sine = phasor(_SATURATED_TURN * drive / (float32(1) + drive))
+        real[k], imaginary[k] = gain * (cosine * i - sine * q), gain * (sine * i + cosine * q)
 
 
 @kernel

@@ -57,7 +57,7 @@ def clock_step(spread: float) -> int:
 
 @kernel
 def advance(fading: Fading, symbols: int) -> None:
-    """Move the clock on by a chunk of symbols."""
+    """Move the clock on, or back, by a chunk of symbols."""
     ticks = fading.clock[1] + symbols * fading.step
     fading.clock[0] += ticks // KNOT
     fading.clock[1] = ticks % KNOT
@@ -87,7 +87,7 @@ def _condition(key: uint64, onset: int, wanted: float32, first: int, weights: ND
     drawn = random_normals(key, onset, _SPAN)
     for pulse in range(_SPAN):
         wanted -= _MIDDLE[pulse] * drawn[pulse]
-    for pulse in range(first - onset, _SPAN):
+    for pulse in range(max(first - onset, 0), _SPAN):
         weights[onset + pulse - first] += wanted * _TO_UNIT_GAIN[pulse]
 
 

@@ -263,6 +263,7 @@ def _plan(state: _State, keys: _Keys, *, is_first: bool) -> LinkPlan:
         drift_phase=np.uint64(state.drift_phase),
         drift_step=np.uint64(_step(1 / settings.drift_period)),
         distortion=get_args(Distortion).index(settings.distortion),
+        after_taps=_rails(settings.after_taps if settings.after else np.empty(0), rails),
         carrier_phase=np.array([state.carrier_phase], np.uint64),
         carrier_step=np.uint64(_step(settings.carrier_offset)),
         phase_noise_key=keys.phase_noise,

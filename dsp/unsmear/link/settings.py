@@ -11,7 +11,7 @@ from unsmear.constellation import Constellation
 from unsmear.settings import NameOrPoints, Priors, constellation_of
 
 ChannelName = Literal["paper", "proakis-a", "proakis-b", "proakis-c"]
-Distortion = Literal["none", "cubic", "saturating", "folded"]
+Distortion = Literal["none", "cubic", "saturating", "folded", "amplifier"]
 Tap = float | tuple[float, float]
 """A real tap, or a complex one as [re, im]."""
 
@@ -62,13 +62,17 @@ def taps_of(channel: Channel) -> NDArray[np.complex128]:
     return np.array(CHANNELS[channel] if isinstance(channel, str) else [_as_complex(tap) for tap in channel], complex)
 
 
+def _name_of(channel: Channel) -> str:
+    return channel if isinstance(channel, str) else f"{len(channel)}-tap"
+
+
 def gain_of(taps: NDArray[np.complex128]) -> float:
     """The RMS output for symbols of unit power. NumPy's norm would sum in an order that depends on the processor."""
     return math.hypot(*taps.real, *taps.imag)
 
 
 class LinkSettings(BaseModel):
-    """Settings of a simulated link: symbols, FIR channel, distortion, carrier and noise, in that order."""
+    """Settings of a simulated link: symbols, FIR channel, distortion, a second filter, carrier and noise, in order."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -78,7 +82,8 @@ class LinkSettings(BaseModel):
     snr_db: float = Field(20, ge=-60, le=200, description="Power of the linear channel's output over the noise's.")
     modulation: NameOrPoints = Field("bpsk", description="The constellation: a name, or its points in label order.")
     priors: Priors | None = Field(None, description="The probability of each label, for a shaped constellation.")
-    distortion: Distortion = Field("none", description="A nonlinearity on each rail, after the channel.")
+    distortion: Distortion = Field("none", description="A nonlinearity after the channel.")
+    after: Channel | None = Field(None, description="A filter after the distortion, given as a channel is.")
     drift_to: Channel | None = Field(None, description="A second channel, to which the first glides and back.")
     drift_period: float = Field(40_000, ge=2, le=1e15, description="Symbols for one glide there and back.")
     fading: float | None = Field(
@@ -141,12 +146,22 @@ class LinkSettings(BaseModel):
         return constellation_of(self.modulation, self.priors)
 
     @property
+    def after_taps(self) -> NDArray[np.complex128]:
+        """Those of `after`, scaled to leave the linear channel's power as it is, and so the SNR."""
+        channel, after = taps_of(self.channel), taps_of(self.after or (1,))
+        both = np.zeros(len(channel) + len(after) - 1, complex)
+        for lag, tap in enumerate(after):  # NumPy's convolution and complex product vary by processor
+            both[lag : lag + len(channel)] += tap.real * channel + 1j * tap.imag * channel
+        return after * (gain_of(channel) / gain_of(both))
+
+    @property
     def is_complex(self) -> bool:
         """Whether the samples are complex."""
-        channels = (self.channel, self.drift_to or self.channel)
+        channels = filter(None, (self.channel, self.drift_to, self.after))
         return (
             self.complex_samples
             or self.constellation.is_complex
+            or self.distortion == "amplifier"
             or self.inputs > 1
             or self.fading is not None
             or self.carrier_offset != 0
@@ -160,11 +175,12 @@ class LinkSettings(BaseModel):
         >>> LinkSettings(channel=[0.6, 0.8], distortion="cubic").describe()
         'bpsk, 2-tap channel, cubic'
         """
-        channel = self.channel if isinstance(self.channel, str) else f"{len(self.channel)}-tap"
+        channel, after = _name_of(self.channel), _name_of(self.after or ())
         features = {
             f"{self.inputs} {'polarisations' if self.outputs == 2 else 'antennas'}": self.inputs > 1,
             f"rotation {self.rotation_rate:g}": self.rotation_rate != 0,
             self.distortion: self.distortion != "none",
+            f"then a {after} filter": self.after is not None,
             "drifting": self.drift_to is not None,
             f"fading {self.fading or 0:g}": self.fading is not None,
             f"carrier offset {self.carrier_offset:g}": self.carrier_offset != 0,
