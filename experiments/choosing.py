@@ -14,7 +14,9 @@ EQUALIZERS: dict[str, dict[str, Any]] = {
     "mlp, slicer": {"detector": "slicer"},
     "linear": {"structure": "linear"},
     "volterra": {"structure": "volterra"},
+    "volterra, trellis": {"structure": "volterra", "detector": "trellis"},
 }
+AFTER = (1, 0.6, 0.36, 0.22, 0.13)
 LINKS = {  # the SNRs to draw, and the one to tabulate
     LinkSettings(): (range(6, 17, 2), 12),
     LinkSettings(channel="proakis-c"): (range(10, 23, 2), 16),
@@ -22,13 +24,18 @@ LINKS = {  # the SNRs to draw, and the one to tabulate
     LinkSettings(modulation="pam4", channel=(0.2, 1, 0.4), distortion="cubic"): (range(14, 31, 4), 26),
     LinkSettings(modulation="16qam", channel=((0, 0.2), 1, (0.3, 0.3))): (range(10, 21, 2), 18),
     LinkSettings(drift_to=(0.6, 0.8, -0.1)): (range(6, 17, 2), 12),
+    LinkSettings(modulation="pam4", channel=(0.2, 1, 0.4), distortion="saturating", after=AFTER): (
+        range(20, 33, 2),
+        28,
+    ),
+    LinkSettings(modulation="16qam", channel=(1, 0.4), distortion="amplifier", after=AFTER): (range(18, 29, 2), 24),
 }
 COLUMNS = (*EQUALIZERS, "best linear", "optimum")
 
 
 def main() -> None:
-    figure = Figure(figsize=(10, 10), layout="constrained")
-    panels, rows = figure.subplots(3, 2).ravel(), []
+    figure = Figure(figsize=(10, 13), layout="constrained")
+    panels, rows = figure.subplots(4, 2).ravel(), []
     for axes, (link, (snrs, tabulated)) in zip(panels, LINKS.items(), strict=True):
         points = sweep(EQUALIZERS, snrs, link, curve_runs=0, run_symbols=125_000, max_symbols=4_000_000).points
         draw_bers(axes, points)

@@ -116,6 +116,11 @@ def _print_summary(result: "Simulation", optimum: float | None) -> None:
         typer.echo("\nNo BER: every symbol trained. Send more with --symbols.")
     else:
         typer.echo(f"\nBER {metrics.ber:.2e} in {metrics.bits:,} bits (95%: {low:.1e} to {high:.1e})")
+    if metrics.network_gain_db is not None:
+        gain = metrics.network_gain_db
+        typer.echo(
+            f"The network takes out {gain:.1f} dB of error." if gain else "The network rests: it has nothing to add."
+        )
     if metrics.phase_ambiguous:
         typer.echo("The start was blind, so the decisions may be inverted, rotated or shifted.")
     if optimum is not None:

@@ -140,10 +140,9 @@ class Controls:
         reviews = min(reviews_kept(self._engine), self._schedule.learnt // REVIEW - self._shape.is_complex)
         if reviews > 0 and (past := recall(self._shape, self._engine, reviews * REVIEW)).known > 1 / 2:
             designer = self.designer(past)
-            if designer.shows_distortion():
-                design, linear = designer.best(), designer.linear()
-                if designer.expected_error(design) < min(designer.expected_error(linear), _UNSURE * self.noise):
-                    self.take_design(design, linear, past.count)
+            designs = designer.designs()
+            if designs and designer.expected_error(designs[0]) < _UNSURE * self.noise:
+                self.take_design(*designs, past.count)
 
     def designer(self, past: Past) -> Designer:
         shape, samples = self._shape, self.leveller.levelled(past.samples)

@@ -26,13 +26,11 @@ from unsmear.supervision.rehearsal import Rehearsal
 
 Doubles = NDArray[Any]
 
-FEWEST = 200
-"""Symbols: fewer show no distortion beyond chance."""
-
+_FEWEST = 200  # symbols: fewer show no distortion beyond chance
 _ROWS_A_WEIGHT = 12  # with fewer, a fresh filter would be worse than the one in force, which is kept
 _WHITENING = 8  # earlier samples from which a raw one is predicted
 _NETWORK_ROUNDS, _TABLE_ROUNDS = 4, 2  # each ends with least squares on all that is linear
-_NETWORK_COST = 2  # parameters that each unit is worth on each rail: most of its weights hardly matter
+_NETWORK_COST = 32  # parameters that it is worth on each rail: most of its weights hardly matter
 _CELL_PRIOR = 2  # symbols with no miss that each cell starts from
 _EARLIER = 0.01  # of the error, which each symbol of lookahead must save: it multiplies the paths to be searched
 _FAINTEST = 1e-9  # variance, for a signal with no noise
@@ -100,7 +98,7 @@ class Designer:
         if past.known > 1 / 2:  # the decisions after training are those of the linear model, and may well be wrong
             rows = rows[np.convolve(known, np.ones(reach))[rows] == reach]
         self.count = len(rows)
-        if self.count < FEWEST:
+        if self.count < _FEWEST:
             return
         self._windows = np.convolve(labels, 1 << shape.bits * np.arange(reach - 1))[rows]
         line = (samples.view(float) if shape.is_complex else samples.real).ravel()
@@ -160,28 +158,28 @@ class Designer:
                 best, most = Table(sums / (counts[:, None] + _CELL_PRIOR), counts), explained - 2 * chance
         return best, shown
 
-    def shows_distortion(self) -> bool:
-        """A glance, which costs a linear link little."""
-        return self.count >= FEWEST and any(
-            self._tabulate(self._regression(fronts[len(fronts) // 2]).misses)[1] for fronts in self._fronts()
-        )
-
-    def linear(self) -> Design:
-        regression, nothing = self._regression(Front(0)), np.zeros((1, self._shape.rails))
-        return self._design(Front(0), regression, nothing, Table(nothing, np.zeros(1)), None)
-
-    def best(self) -> Design:
-        return min((self._fit(front) for fronts in self._fronts() for front in fronts), key=self.expected_error)
+    def designs(self) -> tuple[Design, Design] | None:
+        """The best for a distorting link and that for a linear one, unless the second is to be expected to do as well."""
+        fronts = list(self._fronts()) if self.count >= _FEWEST else []
+        if not any(self._tabulate(self._regression(kind[len(kind) // 2]).misses)[1] for kind in fronts):
+            return None  # after a glance, which costs a linear link little
+        nothing = np.zeros((1, self._shape.rails))
+        linear = self._design(Front(0), self._regression(Front(0)), nothing, Table(nothing, np.zeros(1)), None)
+        for has_network in (True, False)[not self._network.width :]:  # faint distortion may be worth only a few cells
+            best = min((self._fit(front, has_network) for kind in fronts for front in kind), key=self.expected_error)
+            if self.expected_error(best) < self.expected_error(linear):
+                return best, linear
+        return None
 
     def expected_error(self, design: Design) -> float:
         """On other symbols than these."""
         overfit = 2 * design.cost / (self.count * self._shape.rails)
         return design.variance * math.exp(overfit + _EARLIER * design.front.lookahead)
 
-    def _fit(self, front: Front) -> Design:
+    def _fit(self, front: Front, has_network: bool) -> Design:
         regression, rails = self._regression(front), self._shape.rails
         expected, table = np.zeros((self.count, rails)), Table(np.zeros((1, rails)), np.zeros(1))
-        network = Rehearsal(self._shape, self._network, self._windows, front.lookahead) if self._network.width else None
+        network = Rehearsal(self._shape, self._network, self._windows, front.lookahead) if has_network else None
         for left in range(_NETWORK_ROUNDS * bool(network), 0, -1):
             assert network
             network.rehearse(regression.misses - regression.beyond(expected), is_last=left == 1)
@@ -208,14 +206,13 @@ class Designer:
         self, front: Front, regression: _Regression, expected: Doubles, table: Table, network: Rehearsal | None
     ) -> Design:
         weights, shape = regression.weights(expected), self._shape
-        units = _NETWORK_COST * shape.settings.hidden if network else 0
         return Design(
             front=front,
             forward=self._basis @ weights[: self._taps],
             feedback=weights[self._taps : -1],
             biases=weights[-1],
             variance=self._variance(self._columns @ weights - expected),
-            cost=regression.cost + int(np.count_nonzero(table.counts) + min(units, 2 * 16)) * shape.rails,
+            cost=regression.cost + (int(np.count_nonzero(table.counts)) + _NETWORK_COST * bool(network)) * shape.rails,
             table=table,
             network=network,
         )

@@ -54,8 +54,10 @@ def install_design(shape: Geometry, engine: Engine, design: Design, linear: Desi
     cells[..., OFFSET : OFFSET + rails] = np.resize(table.offsets, (trellis.table.branches, rails))
     counts = np.resize(table.counts, trellis.table.branches) * len(table.counts) / trellis.table.branches
     cells[..., VARIANCE], cells[..., COUNT] = design.variance, counts + _CELL_INERTIA
+    network = trellis.soft.branches.network
+    network.outer[:] = 0
     if design.network:
-        network, learnt = trellis.soft.branches.network, design.network.network
+        learnt = design.network.network
         network.inner[:], network.outer[:], network.tail[:] = learnt.inner, learnt.outer, learnt.tail
         network.taken_out = max(linear.variance - design.network.variance, 0)
     set_front(shape, engine, design.front, True)

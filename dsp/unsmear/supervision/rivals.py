@@ -209,12 +209,8 @@ class Rivals:
         past = self._trial.review(source)
         if source.evidence < SURE or engine.tracker.active or engine.monitor.alignment.verdict < 0:
             return
-        designer = self._controls.designer(past)
-        if designer.shows_distortion():
-            design = designer.best()
-            self._trial.hear(
-                Rival("distorted", partial(self._distort, design, designer.linear(), past), cost=design.cost), source
-            )
+        if designs := self._controls.designer(past).designs():
+            self._trial.hear(Rival("distorted", partial(self._distort, *designs, past), cost=designs[0].cost), source)
 
     def _distort(self, design: Design, linear: Design, past: Past) -> None:
         self._leveller.tune(past.turns[past.first], past.frequency)
