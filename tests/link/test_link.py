@@ -208,7 +208,9 @@ def test_a_bad_count_is_refused(count):
 
 
 @pytest.mark.parametrize(
-    "fault", [{"version": 2}, {"symbols": -1}, {"carrier_phase": 1}, {"fading_onset": 5}, {"settings": None}], ids=str
+    "fault",
+    [{"version": 2}, {"symbols": -1}, {"carrier_phase": 1}, {"fading_onset": 5}, {"glide_end": 9}, {"settings": None}],
+    ids=str,
 )
 def test_bad_saved_state_is_refused(fault):
     with pytest.raises(UnsmearError, match="not a saved link"):

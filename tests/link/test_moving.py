@@ -7,7 +7,7 @@ import pytest
 from scipy import signal, stats
 
 from chance import over_seeds
-from unsmear import Link
+from unsmear import Equalizer, Link
 from unsmear.constellation import CONSTELLATIONS
 
 CLEAN = {"channel": [1], "snr_db": 200}
@@ -88,6 +88,39 @@ def test_fading_that_has_just_set_in_is_the_same_for_any_split(after):
         link.update(fading=0.002)
     parts = [split.generate(31)[0] for _ in range(100)]
     np.testing.assert_array_equal(whole.generate(3100)[0], np.concatenate(parts))
+
+
+@over_seeds(5)
+def test_fading_ends_without_a_jump_also_when_its_end_is_called_off(seed):
+    link, pieces = Link(fading=1e-4, seed=seed, **CLEAN), []
+    for spread, count in (1e-4, 5000), (None, 1500), (1e-4, 700), (None, 5000), (1e-4, 100):
+        link.update(fading=spread)
+        link = Link.from_bytes(link.to_bytes())
+        pieces.append(gains(link, count))
+    assert abs(np.diff(np.concatenate(pieces))).max() < 2e-3
+    np.testing.assert_allclose(pieces[3][4000:], 1, atol=1e-6)
+
+
+def test_the_end_of_fading_has_pilots_and_is_the_same_for_any_split():
+    whole, split = (Link(fading=0.002, carrier_offset=0.01, inputs=2) for _ in range(2))
+    for link in whole, split:
+        link.generate(96)
+        link.update(fading=None)
+    parts, marks = zip(*((split.generate(50)[0], split.pilots(50)) for _ in range(100)), strict=True)
+    np.testing.assert_array_equal(whole.generate(5000)[0], np.concatenate(parts))
+    expected = (np.arange(5000) % 48 >= 32) & (np.arange(5000) < 4000)
+    np.testing.assert_array_equal(whole.pilots(5000), expected)
+    np.testing.assert_array_equal(np.concatenate(marks[:80]), expected[:4000])
+    assert marks[80:] == (None,) * 20
+
+
+@over_seeds(8)
+def test_an_equalizer_comes_out_of_fading_the_right_way_up(seed):
+    link, equalizer = Link(complex_samples=True, seed=seed), Equalizer()
+    for spread, count in (None, 3000), (1e-3, 8000), (None, 20_000):
+        link.update(fading=spread)
+        equalizer.process(*link.generate(count), link.pilots(count))
+    assert equalizer.metrics.recent_ber < 0.01
 
 
 @pytest.mark.parametrize("linewidth", [1e-6, 1e-3])

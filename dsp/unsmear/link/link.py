@@ -19,6 +19,7 @@ from unsmear.link.settings import SIGNAL_SETTINGS, Channel, Distortion, LinkSett
 
 _TURN = 2**64  # phases are whole numbers, so that they wrap exactly
 _WORDS = 2**64  # values that a random word can take
+_GLIDE = 4000  # symbols in which fading ends: slow enough to track, with pilots to spare if it passes through a fade
 
 
 class _State(BaseModel):
@@ -35,6 +36,8 @@ class _State(BaseModel):
     rotation_phase: int = Field(0, ge=0, lt=_TURN)
     fading_clock: int = Field(0, ge=0, le=2**61 * KNOT)
     fading_onset: int = Field(-1, ge=-1)
+    glide_end: int = Field(0, ge=0, le=2**61 + _GLIDE)
+    """Up to this symbol the taps glide from faded to plain, or back if fading has been turned on again."""
 
 
 class _Keys(NamedTuple):
@@ -99,7 +102,7 @@ class Link:
         """
         _check_count(count)
         start = self._state.symbols
-        streams = [_transmit(plan, fading, start, count) for plan, fading in self._inputs]
+        streams = [self._receive(plan, fading, count) for plan, fading in self._inputs]
         self._state.symbols += int(count)
         if len(streams) == 1:
             return streams[0]
@@ -112,6 +115,16 @@ class Link:
         mix(self._jones, np.uint64(phase), np.uint64(step), start, samples)
         return samples, np.column_stack(sent)
 
+    def _receive(self, plan: LinkPlan, fading: Fading | None, count: int) -> tuple[Signal, Labels]:
+        start, fades = self.symbols, self.settings.fading is not None
+        if start >= self._state.glide_end:
+            return _transmit(plan, fading if fades else None, start, count)
+        plain, _ = _transmit(plan._replace(carrier_phase=plan.carrier_phase.copy()), None, start, count)
+        faded, labels = _transmit(plan, fading, start, count)
+        left = np.clip((self._state.glide_end - start - np.arange(count)) / _GLIDE, 0, 1).astype(np.float32)
+        old, new = (plain, faded) if fades else (faded, plain)
+        return left * old + (1 - left) * new, labels  # both have the same noise
+
     def pilots(self, count: int) -> NDArray[np.bool_] | None:
         """Which of the last `count` symbols are pilots, as `Equalizer.process` takes it; None if the link sends none.
 
@@ -121,8 +134,12 @@ class Link:
         [False, False, True, False, False]
         """
         _check_count(count)
-        settings = self.settings
-        return settings.pilot_mask(self.symbols - int(count), int(count)) if settings.pilots_per_period else None
+        settings, start, end = self.settings, self.symbols - int(count), self._state.glide_end
+        mask = settings.pilot_mask(start, int(count)) if settings.pilots_per_period else None
+        if mask is None and settings.pilot_symbols is None and max(start, 0) < end:
+            mask = settings.model_copy(update={"fading": 0}).pilot_mask(start, int(count))
+            mask[end - start :] = False
+        return mask
 
     def update(self, **changes: Unpack[LinkKeywords]) -> None:
         """Change settings from the next symbol on. Symbols, noise, fading and all phases run on unbroken.
@@ -147,9 +164,12 @@ class Link:
         rotation = state.rotation_phase + now * _step(old.rotation_rate)
         if (new.channel, new.drift_to) != (old.channel, old.drift_to):
             drift = 0  # a new drift sets out from `channel`
-        clock, onset = (0, -1) if new.fading is None else (state.fading_clock, state.fading_onset)
-        if now and old.fading is None and new.fading is not None:
-            clock, onset = now * KNOT + KNOT // 2, now  # knots are slower than symbols, so these are yet unused
+        clock, onset, glide_end = state.fading_clock, state.fading_onset, state.glide_end
+        if now and (old.fading is None) != (new.fading is None):
+            if new.fading is None or now < glide_end:
+                glide_end = now + _GLIDE - max(glide_end - now, 0)  # a glide under way turns back
+            else:
+                clock, onset = now * KNOT + KNOT // 2, now  # knots are slower than symbols, so these are yet unused
         self._enter(
             _State(
                 settings=new,
@@ -159,6 +179,7 @@ class Link:
                 rotation_phase=(rotation - now * _step(new.rotation_rate)) % _TURN,
                 fading_clock=clock,
                 fading_onset=onset,
+                glide_end=glide_end,
             )
         )
 
@@ -183,8 +204,8 @@ class Link:
             state = _State.model_validate_json(data)
         except ValidationError as error:
             raise UnsmearError(f"not a saved link of format version 1: {error.errors()[0]['msg']}") from None
-        if state.carrier_phase and not state.settings.is_complex:
-            raise UnsmearError("not a saved link: its samples are real, but it has a carrier phase")
+        if (state.carrier_phase or state.glide_end) and not state.settings.is_complex:
+            raise UnsmearError("not a saved link: its samples are real, but it has a carrier phase or has faded")
         if state.fading_onset * KNOT > state.fading_clock:
             raise UnsmearError("not a saved link: its fading sets in later than its clock reads")
         link = cls.__new__(cls)
@@ -221,10 +242,10 @@ def _keys(settings: LinkSettings) -> list[_Keys]:
 
 
 def _fading(state: _State, keys: _Keys) -> Fading | None:
-    if state.settings.fading is None:
+    if state.settings.fading is None and not state.glide_end:
         return None
     clock = np.array(divmod(state.fading_clock, KNOT), np.int64)
-    return Fading(keys.fading, clock, clock_step(state.settings.fading), state.fading_onset)
+    return Fading(keys.fading, clock, clock_step(state.settings.fading or 0), state.fading_onset)
 
 
 def _turned(taps: NDArray[np.complex128], key: np.uint64) -> NDArray[np.complex128]:
