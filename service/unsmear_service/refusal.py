@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from unsmear_client.protocol.rest import Problem
+
 _MAX_COMPLAINTS = 5
 _MAX_KEY_LENGTH = 40  # an unknown key is the one piece of input that a complaint repeats
 
@@ -15,10 +17,15 @@ _MAX_KEY_LENGTH = 40  # an unknown key is the one piece of input that a complain
 class RefusalError(Exception):
     """A request that is not carried out. A socket is closed with the code 4000 + `status`."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, field: str | None = None) -> None:
         super().__init__(message)
         self.status = status
         self.message = message
+        self.field = field
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(detail=self.message, field=self.field)
 
 
 def not_found() -> RefusalError:

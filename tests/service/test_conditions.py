@@ -81,6 +81,20 @@ def test_convergence_is_exact_or_else_unknown(server, client):
     assert convergence(server, client.create()) is None
 
 
+def test_the_search_for_convergence_keeps_up_with_the_session_until_a_change_ends_it(server, client):
+    session = client.create(link=LINK | {"snr_db": 0, "symbol_rate": 10_000}, running=False)
+    path = f"/v1/sessions/{session.id}/convergence"
+    for samples in 500, 1500:
+        run_to(session, samples)
+        assert server.http.get(path).json() == {
+            "symbols": None,
+            "searched": session.info.metrics.symbols,
+            "final": False,
+        }
+    session.update(link={"snr_db": 30})
+    assert server.http.get(path).json() == {"symbols": None, "searched": session.info.metrics.symbols, "final": True}
+
+
 def test_a_link_that_starts_to_fade_gets_its_pilots_and_resumes_exactly_from_any_checkpoint():
     steady = LinkSettings(snr_db=15, complex_samples=True)
     changes = [Change(number=1, position=3001, link=steady.replace(fading=5e-4))]

@@ -25,6 +25,9 @@ def test_any_node_answers_and_outlives_the_store_and_its_peer(nodes, redis):
     parts = chunks(*signal(6000), 1000)
     here = first.create()
     there = second.session(here.id)
+    assert second_server.http.patch(f"/v1/sessions/{here.id}", json={"link": {}}).json() == {
+        "detail": "this session has no link: its samples are pushed"
+    }
     with here.connect() as stream:
         blocks = [stream.process(*part) for part in parts[:3]]
         assert there.refresh().metrics == blocks[-1].metrics
@@ -49,6 +52,8 @@ def test_any_node_answers_and_outlives_the_store_and_its_peer(nodes, redis):
     assert second.sessions() == []
 
     linked = first.create(link={})
+    refused = second_server.http.patch(f"/v1/sessions/{linked.id}", json={"link": {"seed": 1}})
+    assert refused.json()["field"] == "link.seed"
     first_server.kill()
     wait_for(lambda: second_server.metric("unsmear_sessions_in_memory") == 1)  # though nobody has asked for it
     assert any(update.metrics.symbols > 100 for update in second.session(linked.id).watch())

@@ -21,7 +21,7 @@ from unsmear_client import Client, ServiceError
 from unsmear_client.protocol.limits import MAX_JSON_BYTES, MAX_STATE_BYTES
 from unsmear_client.protocol.rest import SessionInfo
 from unsmear_service.api.app import create_app
-from unsmear_service.api.routes import create_session
+from unsmear_service.api.routes import BODIES, create_session
 from unsmear_service.settings import ServerSettings
 
 
@@ -57,6 +57,53 @@ def test_bad_settings_are_refused_in_words(server, client, body, cause):
     assert reply.status_code == 422
     assert cause in reply.json()["detail"]
     assert client.sessions() == []
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ({"equalizer": {"seed": 1}, "link": {"seed": -1}}, "link.seed"),
+        ({"equalizer": {"hidden": -1, "seed": -1}}, "equalizer.hidden"),
+        (
+            {"equalizer": {"seed": 1, "modulation": [1, 2, 3]}, "link": {"modulation": [1, 2, 3]}},
+            "equalizer.modulation",
+        ),
+        ({"equalizer": {"inputs": 2, "outputs": 2, "priors": [0.5, 0.2]}}, "equalizer.priors"),
+        ({"equalizer": {"seed": 1, "dispersion": 17}, "link": {"channel": [1, [0, 1]]}}, "equalizer.dispersion"),
+        ({"equalizer": {"seed": 1, "dispersion": 17}}, "equalizer.dispersion"),
+        ({"equalizer": {"structure": "linear", "rule": "bp"}}, "equalizer.rule"),
+        ({"name": "A", "race": "two words"}, "race"),
+        ({"link": {"snr": 3}}, "link.snr"),
+        ({"link": {"\ud800": 3}}, None),
+    ],
+    ids=ascii,
+)
+def test_a_refusal_carries_its_field(server, body, field):
+    reply = server.http.post("/v1/sessions", content=json.dumps(body), headers={"Content-Type": "application/json"})
+    assert (reply.status_code, reply.json().get("field")) == (422, field)
+
+
+def test_a_refused_change_carries_its_field(server, client):
+    path = f"/v1/sessions/{client.create({'preset': 'paper'}, {}, running=False).id}"
+    for patch, field in [
+        ({"mode": "blind", "link": {"snr_db": 3}}, "mode"),
+        ({"mode": "asleep"}, "mode"),
+        ({"mode": "frozen", "link": {"snr_db": 3, "distortion": "amplifier"}}, "link.distortion"),
+    ]:
+        assert server.http.patch(path, json=patch).json()["field"] == field
+    assert server.http.post("/v1/optimum", json={"snr_db": 3, "outputs": 2}).json()["field"] == "outputs"
+
+
+def test_each_route_that_takes_json_has_examples_that_it_accepts(server, client):
+    session, statuses = client.create(link={}, running=False), {}
+    for path, methods in server.http.get("/openapi.json").json()["paths"].items():
+        for method, route in methods.items():
+            if body := route.get("requestBody", {}).get("content", {}).get("application/json"):
+                url, examples = path.format(session_id=session.id), body["examples"].values()
+                statuses[route["operationId"]] = {
+                    server.http.request(method, url, json=example["value"]).is_success for example in examples
+                }
+    assert statuses == {name: {True} for name in BODIES}
 
 
 def test_a_body_that_is_not_marked_as_json_is_refused(server):

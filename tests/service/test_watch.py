@@ -12,7 +12,7 @@ from streaming import chunks, next_of, settled, signal, soft_of
 from unsmear import Equalizer
 from unsmear.results import Event
 from unsmear_service.sessions.record import SavedHistory
-from unsmear_service.viewing.history import MAX_EVENTS, MAX_POINTS, History
+from unsmear_service.viewing.history import FIRST_EVENTS, MAX_EVENTS, MAX_POINTS, History
 
 
 @pytest.mark.parametrize("size", [50, 3000, 20_000])
@@ -104,3 +104,13 @@ def test_the_history_stays_bounded_and_keeps_its_start_and_its_last_event():
     assert np.sum(at < 300) >= 4
     assert np.sum((at > last_event) & (at < last_event + 300)) >= 4
     assert np.diff(at).max() < at[-1] / 10
+
+
+def test_the_first_events_outlast_any_number_of_later_ones_and_no_reader_gets_one_twice():
+    history, metrics, cursors = History(SavedHistory()), Equalizer().metrics, []
+    for symbol in range(300):
+        cursors.append(history.end)
+        history.note(metrics, (Event(symbol, "lock", "decision_directed", symbol % 2 == 0),))
+    kept = [*range(FIRST_EVENTS), *range(300 - MAX_EVENTS + FIRST_EVENTS, 300)]
+    for seen, cursor in enumerate(cursors):
+        assert [event.symbol for event in history.after(cursor)[1]] == [symbol for symbol in kept if symbol >= seen]

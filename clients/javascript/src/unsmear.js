@@ -4,11 +4,11 @@ import { Connection, utf8 } from "./connection.js";
 import { ServiceError } from "./errors.js";
 import { stream } from "./stream.js";
 
-export { settingsOf } from "./state.js";
+export { modeOf, settingsOf } from "./state.js";
 export { ServiceError };
 
 /** @import { Chunk } from "./frames.js" */
-/** @import { LinkSettings, NewSession, SessionInfo, SessionPatch, WatchMessage } from "./wire.d.ts" */
+/** @import { Convergence, LinkSettings, NewSession, SessionInfo, SessionPatch, WatchMessage } from "./wire.d.ts" */
 
 /** A viewer hears from the server every second, so after this long the connection is dead. */
 const SILENCE_MS = 4000;
@@ -78,7 +78,7 @@ export class Client {
     if (!problem.detail && GATEWAY_FAULTS.includes(response.status)) {
       throw new ServiceError(`cannot reach the server at ${this.url}: its proxy answered ${response.status}`, 0);
     }
-    throw new ServiceError(problem.detail ?? `the server answered ${response.status}`, response.status);
+    throw new ServiceError(problem.detail ?? `the server answered ${response.status}`, response.status, problem.field);
   }
 }
 
@@ -132,7 +132,12 @@ export class Session {
 
   /** @returns {Promise<number | null>} the symbol at which the running MSE first reached 0.1, if it is known */
   async convergence() {
-    return (await this.#client.json("GET", `${this.#path}/convergence`)).symbols;
+    return (await this.convergenceSearch()).symbols;
+  }
+
+  /** @returns {Promise<Convergence>} that symbol, with how far the server has looked and whether it will look on */
+  convergenceSearch() {
+    return this.#client.json("GET", `${this.#path}/convergence`);
   }
 
   /**

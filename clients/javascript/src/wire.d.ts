@@ -43,6 +43,8 @@ export interface NewSession {
   equalizer?: Partial<EqualizerSettings>;
   link?: Partial<LinkSettings> | null;
   name?: string;
+  /** A key that the entrants of one race share. */
+  race?: string | null;
   running?: boolean;
   while_watched?: boolean;
 }
@@ -66,6 +68,17 @@ export interface SessionInfo {
   metrics: Metrics;
   /** Why the session has stopped, if an error has stopped it. */
   failure: string | null;
+  race: string | null;
+  /** In ISO 8601; null if an earlier release made the session. */
+  created: string | null;
+}
+
+export interface Convergence {
+  /** Decided when the running MSE first reached 0.1, if that is among the `searched` ones. */
+  symbols: number | null;
+  searched: number;
+  /** Whether the answer will stay as it is while the session runs on. */
+  final: boolean;
 }
 
 /** The metrics as they stood after `symbols` symbols. */
@@ -77,6 +90,8 @@ export interface Point {
   estimated_ber: number;
   bits: number;
   bit_errors: number;
+  /** Null in the points of an earlier release. */
+  trained_symbols: number | null;
 }
 
 export interface Metrics extends Point {

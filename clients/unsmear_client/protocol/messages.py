@@ -131,6 +131,7 @@ class Point(BaseModel):
     estimated_ber: float
     bits: int
     bit_errors: int
+    trained_symbols: int | None = Field(None, description="Null in the points of an earlier release.")
 
 
 class LinkStep(BaseModel):

@@ -1,5 +1,6 @@
 """Bodies of the HTTP routes."""
 
+from datetime import datetime
 from functools import partial
 from typing import Annotated, Any
 
@@ -29,6 +30,7 @@ class NewSession(BaseModel):
     equalizer: EqualizerSettings = Field(default_factory=EqualizerSettings)
     link: LinkSettings | None = None
     name: str = Field("", max_length=100, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$", description="A label for people.")
+    race: str | None = Field(None, pattern=r"^[\w-]{1,64}$", description="A key that the entrants of one race share.")
     running: bool = Field(True, description="Whether the link is sending.")
     while_watched: bool = Field(False, description="Let the link send only while it has a viewer or a stream.")
 
@@ -57,6 +59,8 @@ class SessionInfo(BaseModel):
     samples: int = Field(description="Samples taken so far: where a text client resumes after a restart.")
     metrics: Metrics
     failure: str | None = Field(None, description="Why the session has stopped, if an error has stopped it.")
+    race: str | None = Field(None, description="The key that it shares with the other entrants of a race.")
+    created: datetime | None = Field(None, description="When it was made; null if an earlier release made it.")
 
 
 class Optimum(BaseModel):
@@ -72,6 +76,8 @@ class Convergence(BaseModel):
         description="Symbols decided when the running MSE first reached 0.1. Null if it has not, or if a change of "
         "link or mode or an upload came first, or if finding it takes over 3 seconds."
     )
+    searched: int = Field(description="Symbols from the start that have been looked at.")
+    final: bool = Field(description="Whether the answer will stay as it is while the session runs on.")
 
 
 class Health(BaseModel):
@@ -84,3 +90,4 @@ class Problem(BaseModel):
     """The body of every refusal."""
 
     detail: str = Field(description="The cause, in words.")
+    field: str | None = Field(None, description="The part of the body at fault, if one is.", examples=["link.snr_db"])

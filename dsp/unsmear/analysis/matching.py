@@ -17,7 +17,7 @@ def matched(equalizer: EqualizerSettings, link: LinkSettings, named: Container[s
 def check_match(equalizer: EqualizerSettings, link: LinkSettings) -> None:
     """Refuse settings that are for other samples than the link's."""
     if equalizer.samples_per_symbol != 1 or equalizer.sample_rate or equalizer.has_front_end:
-        raise UnsmearError("a simulated link gives one sample a symbol, so no rate or carrier applies")
+        raise UnsmearError("a simulated link gives one sample a symbol, so no rate, carrier or dispersion applies")
     if equalizer.preamble:
         raise UnsmearError("a simulated link sends no bursts: leave out preamble")
     for name in SIGNAL_SETTINGS:

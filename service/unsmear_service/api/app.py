@@ -1,6 +1,7 @@
 """The ASGI application: guards, routes, pages and the shape of errors."""
 
 import mimetypes
+from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +17,7 @@ from starlette.requests import ClientDisconnect
 from unsmear_client.protocol.rest import Health, Problem
 from unsmear_service.api import asyncapi, routes
 from unsmear_service.api.guards import BodyLimit, Guards, refusal_response
+from unsmear_service.blame import field_at_fault
 from unsmear_service.cluster.node import Node
 from unsmear_service.refusal import RefusalError, describe
 from unsmear_service.settings import ServerSettings, listed
@@ -57,12 +59,17 @@ def create_app(node: Node, settings: ServerSettings, token: str | None) -> FastA
     return app
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
+async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError) and isinstance(error.body, bytes) and error.body:
         error = RefusalError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the body with Content-Type: application/json")
     if isinstance(error, RequestValidationError):
         faults = ({**fault, "loc": fault["loc"][1:] or fault["loc"]} for fault in error.errors())
-        error = RefusalError(HTTPStatus.UNPROCESSABLE_ENTITY, describe(faults))
+        model, field = routes.BODIES.get(request.scope["route"].name), None
+        if model and isinstance(error.body, dict):
+            field = await request.app.state.node.workers.build(
+                partial(field_at_fault, model.model_validate, error.body)
+            )
+        error = RefusalError(HTTPStatus.UNPROCESSABLE_ENTITY, describe(faults), field)
     if not isinstance(error, RefusalError):
         error = RefusalError(HTTPStatus.BAD_REQUEST, "the request was cut short")
     return refusal_response(error)

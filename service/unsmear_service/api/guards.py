@@ -24,7 +24,7 @@ _TOO_LARGE = f"the body is too large: JSON may have {MAX_JSON_BYTES >> 10} KiB, 
 def refusal_response(refusal: RefusalError) -> JSONResponse:
     monitoring.REFUSALS.labels(int(refusal.status)).inc()
     advice: dict[int, dict[str, str]] = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-    return JSONResponse({"detail": refusal.message}, refusal.status, advice.get(refusal.status))
+    return JSONResponse(refusal.problem.model_dump(exclude_none=True), refusal.status, advice.get(refusal.status))
 
 
 class Guards:

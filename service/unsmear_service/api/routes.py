@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Depends, Query, Request, Response, WebSocket
 from fastapi.openapi.models import Example
 from fastapi.requests import HTTPConnection
+from pydantic import BaseModel
 
 from unsmear.link.settings import LinkSettings
 from unsmear.settings import EqualizerSettings
@@ -20,6 +21,12 @@ from unsmear_service.refusal import RefusalError, refusing_bad_input
 from unsmear_service.sessions.owner import Owner
 
 DEMO = "demo"
+BODIES: dict[str, type[BaseModel]] = {
+    "create_session": NewSession,
+    "change_session": SessionPatch,
+    "work_out_optimum": LinkSettings,
+}
+"""The model of each route that takes JSON."""
 
 # It retrains, because after a visitor has changed the channel a blind relock may come out shifted.
 # Its samples are complex, so that it can be made to fade.
@@ -42,6 +49,7 @@ _PATCH_EXAMPLES = {
     "mode": Example(summary="Stop learning", value={"mode": "frozen"}),
     "link": Example(summary="Change the link", value={"link": {"snr_db": 10}}),
 }
+_LINK_EXAMPLES = {"link": Example(summary="Proakis B at 12 dB", value={"channel": "proakis-b", "snr_db": 12})}
 _BINARY = "application/octet-stream"
 _STATE: dict[str, Any] = {"content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}
 
@@ -155,7 +163,9 @@ async def get_optimum(node: ThisNode, session_id: str) -> Optimum:
 
 
 @router.post("/optimum")
-async def work_out_optimum(node: ThisNode, link: LinkSettings) -> Optimum:
+async def work_out_optimum(
+    node: ThisNode, link: Annotated[LinkSettings, Body(openapi_examples=_LINK_EXAMPLES)]
+) -> Optimum:
     """The least BER that any receiver could reach on a link, such as one in a session's history."""
     return Optimum(ber=await node.workers.optimum_ber(link))
 

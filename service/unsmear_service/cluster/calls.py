@@ -1,13 +1,15 @@
 """What can be asked of a session. Questions and answers are bytes, so that they can travel between nodes."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
-from typing import Any, Literal
+from typing import Literal
 
 from unsmear import Equalizer, Link
 from unsmear.analysis.matching import check_match
 from unsmear.link.settings import LinkSettings
 from unsmear_client.protocol.rest import SessionInfo, SessionPatch
+from unsmear_service.blame import Body, checked
 from unsmear_service.refusal import RefusalError, refusing_bad_input
 from unsmear_service.sessions.fitting import try_on_link
 from unsmear_service.sessions.record import Change
@@ -26,21 +28,23 @@ async def _patch(session: Session, body: bytes) -> bytes:
     patch = SessionPatch.model_validate_json(body)
 
     def change(info: SessionInfo) -> Change | None:
-        with refusing_bad_input():  # tried on stand-ins, since a stored change must never fail
-            if patch.mode is not None:
-                Equalizer(info.equalizer).set_mode(patch.mode)
-            link = None if patch.link is None else _changed_link(info.link, patch.link)
+        link = checked(partial(_try_patch, info), patch.model_dump(exclude_none=True))
         return Change(mode=patch.mode, link=link) if patch.mode or link else None
 
     await session.change(change, patch.running)
     return await _describe(session)
 
 
-def _changed_link(settings: LinkSettings | None, changes: dict[str, Any]) -> LinkSettings:
-    if settings is None:
+def _try_patch(info: SessionInfo, patch: Body) -> LinkSettings | None:
+    """On stand-ins, since a stored change must never fail. Gives the link's new settings, if the patch has any."""
+    if "mode" in patch:
+        Equalizer(info.equalizer).set_mode(patch["mode"])
+    if "link" not in patch:
+        return None
+    if info.link is None:
         raise RefusalError(HTTPStatus.CONFLICT, "this session has no link: its samples are pushed")
-    link = Link(settings)
-    link.update(**dict(LinkSettings.model_validate(dict(settings) | changes)))
+    link = Link(info.link)
+    link.update(**dict(LinkSettings.model_validate(dict(info.link) | patch["link"])))
     return link.settings
 
 

@@ -7,12 +7,14 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from unsmear_client.protocol.rest import NewSession, SessionInfo
+from unsmear_client.protocol.rest import NewSession, Problem, SessionInfo
 from unsmear_service import monitoring
+from unsmear_service.blame import checked
 from unsmear_service.cluster.calls import ACTIONS, Action
 from unsmear_service.cluster.sweeper import Sweeper, try_to_release
 from unsmear_service.refusal import RefusalError, cause, moved, not_found, refusing_bad_input, too_many
@@ -74,10 +76,9 @@ class Node:
             logger.error("%d sessions stay at their last checkpoint", len(self.sessions))
 
     async def create(self, new: NewSession, session_id: str | None = None) -> SessionInfo:
+        record = partial(checked, lambda body: first_record(NewSession(**body)), new.model_dump(exclude_unset=True))
         with refusing_bad_input():
-            session = await self._build(
-                session_id or secrets.token_hex(_ID_BYTES), self._new_lease(), lambda: first_record(new)
-            )
+            session = await self._build(session_id or secrets.token_hex(_ID_BYTES), self._new_lease(), record)
         engine, writer, limit = session.engine, session.writer, self._settings.max_sessions
         await self.workers.kernels.admit(engine.kernel_name, engine.settings, with_link=new.link is not None)
         info = session.info()
@@ -138,7 +139,8 @@ class Node:
             reply = await self.store.ask(_holder(lease), f"{session_id} {action} ".encode() + body)
             status, answer = (int(reply[:3]), reply[3:]) if reply else (HTTPStatus.MISDIRECTED_REQUEST, b"")
             if status not in (HTTPStatus.OK, HTTPStatus.MISDIRECTED_REQUEST):
-                raise RefusalError(status, answer.decode())
+                problem = Problem.model_validate_json(answer)
+                raise RefusalError(status, problem.detail, problem.field)
             if status == HTTPStatus.OK and action != "hand_over":
                 return answer
         return _Unheld(lease)
@@ -191,10 +193,10 @@ class Node:
             session.used_at = time.monotonic()
             return b"200" + await ACTIONS[action.decode()](session, body)
         except RefusalError as refusal:
-            return f"{refusal.status:d}{refusal.message}".encode()
+            return f"{refusal.status:d}{refusal.problem.model_dump_json()}".encode()
         except Exception:
             logger.exception("A call from another node failed")
-            return b"500the node that holds the session failed"
+            return b'500{"detail": "the node that holds the session failed"}'
 
     async def _build(self, session_id: str, lease: str, record: Callable[[], Record]) -> Session:
         """In a thread, since a crowd of clients that come at once would take milliseconds each."""

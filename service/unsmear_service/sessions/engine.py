@@ -83,6 +83,8 @@ class Engine:
             samples=self._samples_taken,
             metrics=self.metrics,
             failure=failure,
+            race=record.race,
+            created=record.created,
         )
 
     @property

@@ -1,5 +1,7 @@
 """Sees that an equalizer fits a session, and can take the samples of its link."""
 
+from datetime import UTC, datetime
+
 from unsmear import Equalizer, Link
 from unsmear.analysis.matching import matched
 from unsmear.errors import UnsmearError
@@ -22,7 +24,14 @@ def first_record(new: NewSession) -> Record:
         link=None if link is None else Link(link).to_bytes(),
         history=SavedHistory.from_seeds(link),
     )
-    return Record(name=new.name, running=new.running, while_watched=new.while_watched, checkpoint=checkpoint)
+    return Record(
+        name=new.name,
+        running=new.running,
+        while_watched=new.while_watched,
+        race=new.race,
+        created=datetime.now(UTC),
+        checkpoint=checkpoint,
+    )
 
 
 def try_on_link(spare: Equalizer, link: LinkSettings) -> None:

@@ -7,6 +7,7 @@ These models share nothing with the wire but the settings. A new field with a de
 other change, raise `FORMAT_VERSION` and add a step to `migration`.
 """
 
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -102,6 +103,8 @@ class Record(Stored):
     name: str
     running: bool
     while_watched: bool
+    race: str | None = None
+    created: datetime | None = None
     key: str | None = None
     """Names the resumable stream, open or broken, whose client may still need a replay."""
     failure: str | None = None

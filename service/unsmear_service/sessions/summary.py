@@ -1,5 +1,6 @@
 """What the store keeps of a session for the list, which must not have to read every record."""
 
+from datetime import datetime
 from functools import cache
 from typing import Any, Self
 
@@ -29,6 +30,8 @@ class Summary(Stored):
     samples: int
     metrics: dict[str, Any]
     failure: str | None = None
+    race: str | None = None
+    created: datetime | None = None
 
     @classmethod
     def of(cls, info: SessionInfo) -> Self:

@@ -3,7 +3,6 @@
 import math
 import secrets
 import time
-from collections import deque
 from dataclasses import asdict
 from operator import attrgetter
 from typing import NamedTuple
@@ -17,6 +16,8 @@ from unsmear_service.viewing.conditions import Conditions
 
 MAX_POINTS = 600
 MAX_EVENTS = 100
+FIRST_EVENTS = 10
+"""Those of the start, which a lock that comes and goes must not push out."""
 
 _FIELDS = tuple(Point.model_fields)
 _ROW_OF = attrgetter(*_FIELDS)
@@ -45,7 +46,7 @@ class History:
         for index, name in enumerate(_FIELDS):
             self._points[: self._count, index] = columns.get(name, np.nan)
         self._newest = int(self._points[self._count - 1, 0]) if self._count else 0
-        self._events = deque((Event(**event) for event in saved.events), MAX_EVENTS)
+        self._events = [Event(**event) for event in saved.events]
         self._events_seen = len(self._events)
         self._origin = saved.origin
         self.conditions = Conditions(saved.conditions)
@@ -77,6 +78,7 @@ class History:
         """Take a point if one is due."""
         if events:
             self._events.extend(events)
+            del self._events[FIRST_EVENTS : FIRST_EVENTS - MAX_EVENTS]
             self._events_seen += len(events)
             self.refine(events[-1].symbol)
         now = time.monotonic()
@@ -98,16 +100,16 @@ class History:
     def up_to(self, cursor: Cursor) -> tuple[list[Point], list[Event]]:
         """What a reader at `cursor` should have."""
         points, events = self._split(cursor)
-        return self._as_points(0, points), list(self._events)[:events]
+        return self._as_points(0, points), self._events[:events]
 
     def after(self, cursor: Cursor) -> tuple[list[Point], list[Event]]:
         """What a reader at `cursor` lacks."""
         points, events = self._split(cursor)
-        return self._as_points(points, self._count), list(self._events)[events:]
+        return self._as_points(points, self._count), self._events[events:]
 
     def _split(self, cursor: Cursor) -> tuple[int, int]:
         points = np.searchsorted(self._points[: self._count, 0], cursor.symbols, "right")
-        return int(points), max(0, len(self._events) - (self._events_seen - cursor.events))
+        return int(points), max(min(cursor.events, FIRST_EVENTS), cursor.events - self._events_seen + len(self._events))
 
     def _as_points(self, start: int, stop: int) -> list[Point]:
         return [
