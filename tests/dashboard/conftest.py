@@ -34,7 +34,7 @@ def page(browser, client):
     """A page that must log no error, except those that contain a text in its list `foreseen`."""
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         opened, errors = context.new_page(), []
-        opened.foreseen = []
+        opened.foreseen = ["willReadFrequently"]  # Chromium's advice on the tests' own reading of pixels
         opened.set_default_timeout(PATIENCE_MS)
         opened.on("console", lambda message: message.type in ("error", "warning") and errors.append(message.text))
         opened.on("pageerror", lambda error: errors.append(error.stack))

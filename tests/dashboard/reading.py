@@ -5,6 +5,8 @@ import re
 import numpy as np
 from playwright.sync_api import expect
 
+from servers import wait_for
+
 QUICK = {"snr_db": 16, "symbol_rate": 20_000}
 
 
@@ -65,3 +67,30 @@ def ber_captions(page):
         }
         return [...texts];
     }""")
+
+
+def open_form(page, entrants=1):
+    page.get_by_role("button", name="New session").click()
+    for _ in range(entrants - 1):
+        page.get_by_role("button", name="Add an equalizer").click()
+    return [page.locator(".entrant").nth(index) for index in range(entrants)]
+
+
+def run_for(session, symbols):
+    """Let a link send so many more, and pause it."""
+    end = session.update(running=True).samples + symbols
+    wait_for(lambda: session.refresh().samples >= end)
+    session.update(running=False)
+
+
+def record_texts(page):
+    """Keep what canvases write from now on. Gives a function for the latest picture's texts, each with its extent."""
+    page.add_init_script("""{
+        const pens = CanvasRenderingContext2D.prototype, { fillText, reset } = pens;
+        pens.reset = function () { this.canvas.texts = []; reset.call(this); };
+        pens.fillText = function (text, x, y, ...more) {
+            this.canvas.texts?.push({ text, x, y, width: this.measureText(text).width });
+            fillText.call(this, text, x, y, ...more);
+        };
+    }""")
+    return lambda selector: page.locator(selector).evaluate("canvas => canvas.texts ?? []")

@@ -2,13 +2,15 @@
 
 import re
 import signal
+import sqlite3
+from contextlib import closing
 
 from playwright.sync_api import expect
 
 from cluster.loopback import HAPROXY, Cluster
-from dashboard.reading import QUICK, button, expect_live, number, visit
+from dashboard.reading import QUICK, answer, button, expect_live, number, visit
 from programs import lacking
-from servers import REDIS, wait_for
+from servers import REDIS, Server, wait_for
 from unsmear_client import Client
 
 TOKEN = "open+sesame?"
@@ -36,8 +38,44 @@ def test_a_server_that_hangs_or_dies_is_not_live_and_its_return_clears_the_banne
             server.start()
     expect_live(page)
     assert page.locator("#notice").is_hidden()
+    expect(button(page, "Frozen")).to_be_focused()
     expect_progress(page)
     expect(page.locator("#title")).to_contain_text("Survivor")
+
+
+def test_a_bookmark_that_cannot_be_opened_gives_the_cause_and_the_list(page, tmp_path):
+    with Server(tmp_path) as server, Client(server.url) as client:
+        damaged, _ = client.create(name="Damaged"), client.demo()
+        server.kill()
+        with closing(sqlite3.connect(tmp_path / "sessions.db")) as store, store:
+            store.execute("UPDATE sessions SET record = ?", [b"{}"])
+        server.start()
+        page.foreseen.append("409")
+        page.goto(server.url)
+        expect(page.locator("#connection")).to_have_text("Refused")
+        expect(page.locator("#notice")).to_contain_text("cannot be read")
+        button(page, "Delete Demo").click()
+        answer(page, "Delete")
+        expect_live(page)
+
+        for name, cause in (damaged.id, "the stored session cannot be read"), ("", "no session “”"), (".", "“.”"):
+            page.goto(f"{server.url}/#session={name}")
+            expect(page.locator("#notice")).to_contain_text(cause)
+            expect_live(page)
+            expect(page.locator("#sessions a span")).to_have_text(["Demo", "Damaged"])
+        page.goto("about:blank")
+
+
+def test_a_token_with_a_plus_works_in_a_link_and_the_python_asks_for_it(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("getpass.getpass", lambda _: TOKEN)
+    with Server(tmp_path, token=TOKEN) as server, Client(server.url, TOKEN) as client:
+        session = client.create()
+        page.goto(f"{server.url}/#token={TOKEN}&session={session.id}")
+        expect_live(page)
+        assert "sesame" not in page.url + page.content()
+        exec(page.inner_text("#python"), {})
+        assert session.refresh().metrics.symbols == 20_000
+        page.goto("about:blank")
 
 
 def test_behind_the_clusters_proxy_with_a_token_a_view_outlives_its_node(page, tmp_path):

@@ -1,16 +1,39 @@
 """What the page shows is true."""
 
+import itertools
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from dashboard.reading import QUICK, ber_captions, button, coloured, expect_live, number, number_in, visit
+from dashboard.reading import (
+    QUICK,
+    ber_captions,
+    button,
+    coloured,
+    expect_live,
+    number,
+    number_in,
+    record_texts,
+    run_for,
+    visit,
+)
 from radio import random_labels, with_noise
 from servers import wait_for
 from streams import packets
+from unsmear import Link
 from unsmear.analysis.bounds import optimum_ber
 from unsmear.link.settings import LinkSettings
+
+FITS_ITS_BOX = "canvas => canvas.width === canvas.clientWidth && canvas.height === canvas.clientHeight"
+DRAWN_WIDTH = """canvas => {  // of the longest line of the graticule
+    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height), rows = [];
+    for (let at = 0; at < data.length / 4; at++) {
+        const row = Math.floor(at / canvas.width);
+        rows[row] = (rows[row] ?? 0) + (data[4 * at + 3] > 0);
+    }
+    return Math.max(...rows);
+}"""
 
 
 def test_a_first_visit_shows_the_demo_converging_and_it_pauses_afterwards(page, server, client):
@@ -120,3 +143,85 @@ def test_only_the_latest_of_many_bursts_is_marked(page, server, client):
     list(session.stream(with_noise(clean, 26)))
     visit(page, server, session)
     expect(page.locator("#mse-curve")).to_have_accessible_name(re.compile(f"Marks: latest burst at {starts[-1]:,}$"))
+
+
+def test_a_lock_that_comes_and_goes_has_one_mark_and_the_start_stays(page, server, client):
+    link = {"channel": "proakis-c", "snr_db": 2, "complex_samples": True, "symbol_rate": None}
+    session = client.create({"retrain": True, "training_symbols": 500}, link, running=False)
+    run_for(session, 300_000)
+    visit(page, server, session)
+    curve = page.locator("#mse-curve")
+    expect(curve).to_have_accessible_name(re.compile(r"Marks: locked at \d{1,3}; .*lock comes and goes"))
+    assert curve.get_attribute("aria-label").count(";") < 10
+    expect(page.locator("#lock")).not_to_have_attribute("data-tone", "good")
+
+
+def test_a_bad_ber_is_never_green_and_the_page_says_what_to_press(page, server, client):
+    session = client.create(link={"snr_db": 20, "symbol_rate": 100_000}, running=False)
+    lock, note = page.locator("#lock"), page.locator("#lock-note")
+    visit(page, server, session)
+    run_for(session, 5000)
+    expect(lock).to_have_attribute("data-tone", "good")
+
+    session.update(link={"channel": [-0.3482, -0.8704, -0.3482]})  # which nothing in the samples shows
+    run_for(session, 10_000)
+    expect(lock).to_have_text("False lock")
+    expect(note).to_have_text("press Training")
+    session.update(mode="training")
+    run_for(session, 20_000)
+    expect(lock).to_have_attribute("data-tone", "good")
+
+    session.update(link={"channel": [0] * 200 + [1]})  # far beyond the equalizer's reach
+    run_for(session, 20_000)
+    expect(note).to_have_text("ease the link, or Reset")
+    session.update(link={"channel": [0] * 20 + [1]})
+    run_for(session, 10_000)
+    session.update(link={"channel": "paper"})
+    run_for(session, 20_000)
+    expect(lock).to_have_attribute("data-tone", "good")
+
+
+def test_once_known_symbols_stop_the_recent_ber_is_the_estimate(page, server, client):
+    session, (samples, labels) = client.create(), Link(snr_db=14).generate(40_000)
+    visit(page, server, session)
+    list(session.stream([(samples[:30_000], labels[:2000])]))
+    metrics = session.refresh().metrics
+    assert metrics.recent_ber > 10 * metrics.estimated_ber
+    for _ in "live", "late":
+        expect(page.locator("#symbols")).to_have_text("30,000")
+        expect(page.locator("#recent-ber-note")).to_have_text("estimated")
+        assert number(page, "#recent-ber") == pytest.approx(metrics.estimated_ber, rel=0.06)
+        expect(page.locator("figure:has(#ber-curve) output")).to_contain_text("estimated")
+        page.reload()
+    list(session.stream([(samples[30_000:], labels[30_000:])]))
+    expect(page.locator("#symbols")).to_have_text("40,000")
+    expect(page.locator("#recent-ber-note")).to_have_text(re.compile("estimated .+"))
+
+
+def test_two_polarisations_have_large_pictures_and_a_ber_each(page, server, client):
+    texts = record_texts(page)
+    session = client.create(link={"modulation": "qpsk", "inputs": 2, "outputs": 2, "snr_db": 12}, running=False)
+    session.update(link={"symbol_rate": 50_000})
+    run_for(session, 10_000)
+    visit(page, server, session)
+    expect(page.locator("#fading")).to_be_disabled()
+    for width in 1280, 360:
+        page.set_viewport_size({"width": width, "height": 800})
+        for index, output in enumerate(session.refresh().metrics.outputs):
+            scope = f"#equalized-panel canvas:nth-child({index + 1})"
+            wait_for(lambda: page.locator(scope).evaluate(FITS_ITS_BOX) and texts(scope))  # noqa: B023
+            assert page.locator(scope).evaluate(DRAWN_WIDTH) >= 150
+            (caption,) = (each for each in texts(scope) if "BER" in each["text"])
+            assert number_in(caption["text"].split("BER")[1]) == pytest.approx(output.recent_ber, rel=0.06)
+            assert caption["width"] <= page.locator(scope).bounding_box()["width"]
+
+
+def test_labels_of_three_digits_stand_apart(page, server, client):
+    texts = record_texts(page)
+    session = client.create({"modulation": "256qam"})
+    list(session.stream([Link(modulation="256qam", snr_db=40).generate(3000)]))
+    visit(page, server, session)
+    labels = wait_for(lambda: [each for each in texts("#decisions") if each["text"].isdigit()])
+    assert max(len(label["text"]) for label in labels) == 3
+    for one, other in itertools.combinations(labels, 2):
+        assert one["y"] != other["y"] or abs(one["x"] - other["x"]) >= (one["width"] + other["width"]) / 2 + 5

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from dashboard.reading import QUICK, answer, button, coloured, expect_in_force, expect_live, visit
+from dashboard.reading import QUICK, answer, button, coloured, expect_in_force, expect_live, open_form, run_for, visit
 from servers import wait_for
 from unsmear import Equalizer, Link
 
@@ -16,19 +16,6 @@ def converged_after(rule):
     while not (equalizer.metrics.symbols and equalizer.metrics.mse <= 0.1):
         equalizer.process(*link.generate(1))
     return f"{equalizer.metrics.symbols:,}"
-
-
-def open_form(page, entrants=1):
-    page.get_by_role("button", name="New session").click()
-    for _ in range(entrants - 1):
-        page.get_by_role("button", name="Add an equalizer").click()
-    return [page.locator(".entrant").nth(index) for index in range(entrants)]
-
-
-def fill_folded(box, key, text):
-    box.locator("summary").click()
-    box.locator(f"[name={key}]").fill(text)
-    box.locator("summary").click()
 
 
 def test_the_papers_race_has_sessions_of_its_own_and_exact_figures(page, server, client):
@@ -66,63 +53,52 @@ def test_the_papers_race_has_sessions_of_its_own_and_exact_figures(page, server,
     expect_in_force(page, "mode", "Auto")
 
 
-def test_the_form_points_to_its_errors_and_tells_entrants_apart(page, server, client):
-    name, problem = '<img src=x onerror="document.title=1"> & "co"', page.locator("#create-problem")
-    visit(page, server, client.create())
-    first, second, third, _, _ = open_form(page, entrants=5)
-    first.get_by_label("name").fill(name)
-    expect(first.get_by_label("detector").locator("option")).to_have_text(["default", "trellis", "slicer"])
-    page.locator("#link-fields [name=channel]").fill("[0.3 0.9]")
-    page.foreseen.append("422")
+def test_the_race_shows_the_servers_figure_though_no_point_of_the_curve_reaches_it(page, server, client):
+    def relay(socket):  # as when the MSE dips below 0.1 only between two points
+        socket.connect_to_server().on_message(lambda text: socket.send(re.sub(r'"mse":[^,]+', '"mse":0.11', text)))
 
-    def expect_blamed(box, key, words):
-        button(page, "Create").click()
-        expect(problem).to_contain_text(words)
-        expect(problem).to_be_in_viewport()
-        expect(box.locator(f"[name={key}]")).to_be_focused()
-        expect(box.locator(f"[name={key}]")).to_be_in_viewport()
-        expect(page.locator("[aria-invalid]")).to_have_count(1)
-        return box.locator(f"[name={key}]")
-
-    fill_folded(page.locator("#link-fields"), "carrier_offset", "7")
-    expect_blamed(page.locator("#link-fields"), "carrier_offset", "Link: carrier_offset").fill("")
-    fill_folded(second, "seed", "-1")
-    expect_blamed(second, "seed", "Equalizer 2: seed").fill("1")
-    third.get_by_label("rule").select_option("cma")
-    expect_blamed(third, "rule", "Equalizer 3: rule cma does not suit").select_option("")
-    fill_folded(third, "initial_taps", "0 x")
-    taps = [0] * (Equalizer().settings.taps - 1) + [1]
-    expect_blamed(third, "initial_taps", "Equalizer 3: initial_taps: value 2, “x”").fill(" ".join(map(str, taps)))
-    assert len(client.sessions()) == 1
-
-    button(page, "Create").click()
-    names = [name, "seed 1", re.compile("^initial_taps 0,0"), "default (4)", "default (5)"]
-    expect(page.locator("#racers button")).to_have_text(names)
-    for place in "#title", "#sessions":
-        expect(page.locator(place)).to_contain_text(name)
-    assert (page.locator("img").count(), page.title()) == (1, "unsmear")
-    made = [session.info for session in client.sessions()[1:]]
-    assert {info.link.channel for info in made} == {(0.3, 0.9)}
-    assert made[2].equalizer.initial_taps == tuple(taps)
+    near, far = (client.create(link=QUICK | {"snr_db": snr_db}, running=False) for snr_db in (18, 0))
+    page.route_web_socket("**/watch", relay)
+    visit(page, server, near, far)
+    figures = page.locator("#racers td:nth-child(3)")
+    for _ in range(2):
+        expect(figures).to_have_text(["not yet"] * 2)
+        for session in near, far:
+            run_for(session, 1000)
+        exact = server.http.get(f"/v1/sessions/{near.id}/convergence").json()["symbols"]
+        expect(figures).to_have_text([f"{exact:,}", "not yet"])
+        far.update(link={"snr_db": 1 - far.info.link.snr_db})
+        run_for(far, 100)
+        expect(figures.last).to_have_text(re.compile(r"> [\d,]+"))
+        near.reset(), far.reset()
 
 
-def test_cancel_leaves_no_session_and_lets_a_new_form_be(page, server, client):
-    watched, held = client.create(), []
-    visit(page, server, watched)
-    page.route("**/v1/sessions", lambda route: held.append(route) if route.request.post_data else route.continue_())
-    open_form(page, entrants=2)
-    button(page, "Create").click()
-    expect(button(page, "Compiling…")).to_be_disabled()
-    button(page, "Cancel").click()
-    (entrant,) = open_form(page)
-    entrant.get_by_label("name").fill("Second thoughts")
-    with page.expect_response(lambda response: response.request.method == "DELETE"):
-        held[0].continue_()
+def test_a_race_is_one_row_that_opens_whole_and_says_when_its_links_differ(page, server, client):
+    page.set_viewport_size({"width": 360, "height": 640})
+    visit(page, server, client.create(name="Alone"))
+    rows, note = page.locator("#sessions a"), page.locator("#race-note")
+    for count in 2, 3:
+        page.wait_for_timeout(1000)  # the times in the list are in seconds
+        button(page, "Race AECBP against BP").click()
+        expect(rows).to_have_count(count)
+        expect(page.locator("#race")).to_be_in_viewport(ratio=1)
+    expect(rows.locator("span")).to_have_text(["AECBP against Plain BP"] * 2 + ["Alone"])
+    assert len(set(rows.all_inner_texts())) == 3
+    expect(note).to_be_hidden()
 
-    assert ([session.id for session in client.sessions()], len(held)) == ([watched.id], 1)
-    expect(entrant.get_by_label("name")).to_have_value("Second thoughts")
-    expect(button(page, "Create")).to_be_enabled()
-    assert page.url.endswith(watched.id)
+    _, first, second, *_ = client.sessions()
+    second.update(link={"snr_db": 5, "symbol_rate": 100})
+    rows.nth(1).click()
+    expect(note).to_have_text("Not a fair race: the links differ in snr_db.")
+    assert page.url.endswith(f"#session={first.id}&session={second.id}")
+    expect(rows.nth(1)).to_contain_text("links differ")
+    page.get_by_role("slider", name="SNR").fill("12")
+    expect(note).to_be_hidden()
+
+    button(page, "Delete AECBP against Plain BP").last.click()
+    assert "Delete “AECBP” and “Plain BP”?" in answer(page, "Delete")
+    expect(page.locator("#title")).to_contain_text("Demo")
+    assert not {first.id, second.id} & {session.id for session in client.sessions()}
 
 
 def test_the_rest_of_a_race_stay_when_an_entrant_is_deleted(page, server, client):

@@ -15,12 +15,13 @@ import { followTheme } from "./theme.js";
 import { Watcher } from "./watcher.js";
 
 /** @import { Session } from "./client/unsmear.js" */
+/** @import { NewSession } from "./client/wire.d.ts" */
 /** @import { Schema } from "./sessions/fields.js" */
 
 const FRAME_MS = 45;
 
 const client = new Client(new URL(".", location.href));
-const watcher = new Watcher(client, { prepare: readSchemas, opened, changed: redraw });
+const watcher = new Watcher(client, { prepare: readSchemas, opened, refused: () => list.refresh(), changed: redraw });
 const display = new Display();
 const controls = new Controls(client, watcher);
 const list = new SessionList(client, watcher);
@@ -39,8 +40,11 @@ async function readSchemas() {
 
 /** @param {boolean} same whether the sessions are those that were watched before */
 function opened(same) {
-  if (!same) showSpan("run");
   lineUp(watcher.feeds, (feed) => watcher.choose(feed));
+  if (!same) {
+    showSpan("run");
+    scrollTo(0, 0); // on a phone, what opens them is far below them
+  }
   list.refresh();
   redraw();
 }
@@ -62,13 +66,22 @@ async function start(sessions) {
   await Promise.all(sessions.map((session) => session.info.link && session.update({ running: true })));
 }
 
-const race = find("paper-race", HTMLButtonElement);
-race.onclick = async () => {
-  const label = race.textContent;
-  Object.assign(race, { disabled: true, textContent: "Compiling…" });
-  await attempt(async () => start(await createAll(client, PAPER_RACE)));
-  Object.assign(race, { disabled: false, textContent: label });
-};
+/**
+ * @param {string} id of a button, which is not disabled meanwhile, since it would lose the focus
+ * @param {NewSession[]} entrants
+ */
+function offerRace(id, entrants) {
+  const button = find(id, HTMLButtonElement);
+  const label = button.textContent;
+  button.onclick = async () => {
+    if (button.ariaDisabled) return;
+    Object.assign(button, { ariaDisabled: "true", textContent: "Compiling…" });
+    await attempt(async () => start(await createAll(client, entrants)));
+    Object.assign(button, { ariaDisabled: null, textContent: label });
+  };
+}
+
+offerRace("paper-race", PAPER_RACE);
 find("new", HTMLButtonElement).onclick = () =>
   attempt(async () => {
     const sessions = await askForSessions(client, await readSchemas());

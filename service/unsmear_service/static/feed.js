@@ -5,7 +5,7 @@ import { pointsIn } from "./format.js";
 import { Timeline } from "./timeline.js";
 
 /** @import { Client, Session } from "./client/unsmear.js" */
-/** @import { History, Numbers, Point, Streams, Update } from "./client/wire.d.ts" */
+/** @import { Convergence, History, Numbers, Point, Streams, Update } from "./client/wire.d.ts" */
 /** @import { Dot } from "./display/scope.js" */
 
 /** @typedef {Dot & { decision: number, sent: number | null }} Decided */
@@ -13,8 +13,15 @@ import { Timeline } from "./timeline.js";
 const PERSISTENCE = 1200;
 const MAX_POINTS = 1200;
 const RECENT_SECONDS = 15;
-/** The running MSE that counts as converged, as in the AECBP paper. */
-const CONVERGED_MSE = 0.1;
+const ASKING_MS = 500;
+/** Symbols without a known one, after which the recent BER speaks of the past. Pilots come more often than this. */
+const STALE_SYMBOLS = 1000;
+
+const newSearch = () => ({
+  found: /** @type {Convergence} */ ({ symbols: null, searched: 0, final: false }),
+  askedAt: 0,
+  resting: false,
+});
 
 export class Feed {
   /** @type {Point[]} */
@@ -31,8 +38,9 @@ export class Feed {
 
   /** @type {{ time: number, symbols: number }[]} */
   #progress = [];
-  /** @type {{ by: number, exact?: number | null } | undefined} */
-  #convergence;
+  #search = newSearch();
+  /** How much was known, and at which symbol that last grew. */
+  #known = { count: 0, at: 0 };
   #nextSymbol = 0;
   #changed;
 
@@ -57,22 +65,23 @@ export class Feed {
     return this.session.info;
   }
 
-  /**
-   * When the running MSE first reached −10 dB, if it has: `by` which point of the curve and, once the server has
-   * answered, the `exact` symbol or null. The server is asked on the first call, so only a race costs it that work.
-   */
+  /** The server's latest word on when the MSE reached −10 dB. Only a call asks it, so only a race costs it that work. */
   convergence() {
-    if (this.#convergence) return this.#convergence;
-    const point = this.points.find(({ symbols, mse }) => symbols > 0 && mse <= CONVERGED_MSE);
-    if (!point) return undefined;
-    const found = { by: point.symbols };
-    this.session
-      .convergence()
-      .catch(ignoreRefusal)
-      .then((exact) => Object.assign(found, { exact: exact ?? null }))
-      .then(this.#changed);
-    this.#convergence = found;
-    return this.#convergence;
+    const search = this.#search;
+    if (!search.found.final && !search.resting && search.askedAt !== this.metrics.symbols) this.#ask(search);
+    return search.found;
+  }
+
+  /** @param {ReturnType<typeof newSearch>} search */
+  async #ask(search) {
+    Object.assign(search, { resting: true, askedAt: this.metrics.symbols });
+    const found = await this.session.convergenceSearch().catch(ignoreRefusal);
+    Object.assign(search, found ? { found } : { askedAt: 0 });
+    this.#changed();
+    setTimeout(() => {
+      search.resting = false;
+      this.#changed();
+    }, ASKING_MS);
   }
 
   /**
@@ -81,8 +90,7 @@ export class Feed {
    */
   async follow(signal) {
     for await (const message of this.session.watch({ signal })) {
-      if (message.type === "session") this.metrics = message.session.metrics;
-      else if (message.type === "history") this.#takeHistory(message);
+      if (message.type === "history") this.#takeHistory(message);
       else if (message.type === "update") this.#takeUpdate(message);
       this.connection = message.type === "disconnected" ? "lost" : "live";
       this.#changed();
@@ -91,14 +99,15 @@ export class Feed {
 
   /** @param {History} history */
   #takeHistory({ points, events, links }) {
-    this.points = points;
-    this.#convergence = undefined;
+    [this.#search, this.#known] = [newSearch(), { count: 0, at: 0 }];
+    this.points = points.map((point) => this.#withoutStaleBer(point));
     this.timeline.replace(events, links);
   }
 
   /** @param {Update} update */
   #takeUpdate({ metrics, start, decisions, soft, reference, received, points, events, links }) {
-    this.metrics = metrics;
+    points = points.map((point) => this.#withoutStaleBer(point));
+    this.metrics = metrics = this.#withoutStaleBer(metrics);
     const rewound = start + decisions.length < this.#nextSymbol; // by a reset, an upload or a crash of the server
     if (rewound) [this.symbols, this.received, this.#nextSymbol] = [[], [], 0];
     this.#measureRate();
@@ -125,6 +134,17 @@ export class Feed {
     const freshSamples = Math.ceil((received.length * fresh) / decisions.length);
     this.received = samples.map((stream, input) => latest(this.received[input], dots(stream.slice(-freshSamples))));
     this.complex = { symbols: Array.isArray(values[0][0]), received: Array.isArray(samples[0][0]) };
+  }
+
+  /**
+   * @template {Point} Reading
+   * @param {Reading} point the next in order
+   * @returns {Reading}
+   */
+  #withoutStaleBer(point) {
+    const count = point.bits + (point.trained_symbols ?? point.symbols);
+    if (count !== this.#known.count) this.#known = { count, at: point.symbols };
+    return point.symbols - this.#known.at > STALE_SYMBOLS ? { ...point, recent_ber: null } : point;
   }
 
   #measureRate() {

@@ -1,6 +1,6 @@
 /** Figures and names as the page shows them. */
 
-/** @import { SessionInfo } from "./client/wire.d.ts" */
+/** @import { Point, SessionInfo } from "./client/wire.d.ts" */
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const grouped = new Intl.NumberFormat("en");
@@ -52,6 +52,10 @@ export function errorRate(rate, digits = 1) {
 /** An error rate that was worked out and not counted, and so can be absurdly small. @param {number} rate */
 export const predictedRate = (rate) => (rate < LEAST_RATE ? `< ${errorRate(LEAST_RATE, 0)}` : errorRate(rate));
 
+/** The count over the latest known symbols, or the estimate if there are none. @param {Point} point */
+export const recentBer = ({ recent_ber, estimated_ber }) =>
+  recent_ber === null ? predictedRate(estimated_ber) : errorRate(recent_ber);
+
 /** A link's fading, in cycles a symbol. @param {number | null} spread */
 export const dopplerSpread = (spread) => (spread === null ? "off" : errorRate(spread));
 
@@ -64,6 +68,18 @@ export const quoted = (names) => listed.format(names.map((name) => `â€œ${name}â€
  */
 export const plural = (number, noun) =>
   `${number < 1e5 ? count(number) : short(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** The time of day if it is today, and else the date too. @param {string | null} moment */
+export function timeOf(moment) {
+  if (!moment) return "";
+  const date = new Date(moment);
+  const today = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString("en-GB", { dateStyle: today ? undefined : "short", timeStyle: "medium" });
+}
+
+/** For a question before something is lost. @param {{ info: SessionInfo }[]} sessions */
+export const streamWarning = (sessions) =>
+  sessions.some(({ info }) => info.streaming) ? " A program is streaming on it now." : "";
 
 /** @param {SessionInfo} info */
 export const nameOf = (info) => info.name || info.id;

@@ -7,9 +7,12 @@ import { decibels, dopplerSpread, MODES } from "./format.js";
 /** @typedef {{ symbol: number, kind: string, label: string, alarm: boolean }} Mark */
 /** @typedef {{ from: number, to: number }} Stretch */
 
-const [MAX_EVENTS, MAX_LINKS] = [100, 40];
+/** As on the server. The first events stay, so that no number of later ones pushes out the start. */
+const [FIRST_EVENTS, LATEST_EVENTS, MAX_LINKS] = [10, 90, 40];
 /** Marks within this many symbols of each other belong to one change. */
 const ONE_CHANGE = 1000;
+/** This many losses of lock on one link, each within so many symbols of the last, get one mark. */
+const [FLAPS, FLAP_SYMBOLS] = [3, 100_000];
 
 const keyOf = (/** @type {LinkSettings} */ link) => JSON.stringify(link);
 
@@ -36,7 +39,7 @@ export class Timeline {
    * @param {LinkStep[]} links
    */
   replace(events, links) {
-    this.#events = events.slice(-MAX_EVENTS);
+    this.#events = events.toSpliced(FIRST_EVENTS, events.length - FIRST_EVENTS - LATEST_EVENTS);
     this.#links = links
       .filter(({ symbol }, index) => symbol !== links[index + 1]?.symbol) // it was changed again in a pause
       .filter(({ link }, index, all) => index === 0 || keyOf(link) !== keyOf(all[index - 1].link))
@@ -48,7 +51,11 @@ export class Timeline {
     });
     // Each burst also changes mode and lock, and marks for them all would hide the curves.
     const burst = this.#events.findLast(({ kind }) => kind === "burst");
-    this.marks = [...(burst ? [burst] : this.#events).map(markOf), ...changes].sort((a, b) => a.symbol - b.symbol);
+    const marks = [...(burst ? [burst] : this.#events).map(markOf), ...changes];
+    this.marks = withoutFlaps(
+      marks.sort((a, b) => a.symbol - b.symbol),
+      this.#forgotten(),
+    );
     this.#fetchOptima();
   }
 
@@ -89,10 +96,16 @@ export class Timeline {
     return cause?.symbol ?? 0;
   }
 
+  /** The stretch between the first events and the latest, whose own have been dropped. */
+  #forgotten() {
+    const full = this.#events.length === FIRST_EVENTS + LATEST_EVENTS;
+    return { from: full ? this.#events[FIRST_EVENTS - 1].symbol : 0, to: full ? this.#events[FIRST_EVENTS].symbol : 0 };
+  }
+
   /** Where training starts and stops. Events do not say which mode a change left, so that may have been training. */
   #turns(/** @type {Mode} */ mode) {
     const [first = { kind: "none", mode }] = this.#events;
-    const atStart = this.#events.length === MAX_EVENTS || (first.kind === "mode") !== (first.mode === "training");
+    const atStart = (first.kind === "mode") !== (first.mode === "training");
     return [
       { symbol: 0, training: atStart },
       ...this.#events.map((event) => ({ symbol: event.symbol, training: event.mode === "training" })),
@@ -119,6 +132,28 @@ export class Timeline {
  */
 const stretches = (starts) =>
   starts.map((start, index) => ({ ...start, from: start.symbol, to: starts[index + 1]?.symbol ?? Infinity }));
+
+/**
+ * One mark for a lock that comes and goes, in place of all from its first loss to its last.
+ * @param {Mark[]} marks in order
+ * @param {Stretch} forgotten it is no sign of calm
+ */
+function withoutFlaps(marks, { from, to }) {
+  const remembered = (/** @type {Mark} */ { symbol }) => Math.min(symbol, from) + Math.max(symbol - to, 0);
+  /** @type {Mark[][]} */
+  const runs = [[]];
+  for (const mark of marks) {
+    const last = runs[runs.length - 1].at(-1);
+    if (mark.kind === "link" || (last && remembered(mark) - remembered(last) > FLAP_SYMBOLS)) runs.push([]);
+    if (mark.alarm) runs[runs.length - 1].push(mark);
+  }
+  for (const losses of runs.filter((run) => run.length >= FLAPS)) {
+    const [first, last] = [losses[0], losses[losses.length - 1]];
+    const at = marks.indexOf(first);
+    marks = marks.toSpliced(at, marks.indexOf(last) - at + 1, { ...first, label: "lock comes and goes" });
+  }
+  return marks;
+}
 
 /** @param {Event} event */
 function markOf({ symbol, kind, mode, locked }) {

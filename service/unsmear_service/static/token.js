@@ -6,7 +6,7 @@ const KEY = "unsmear-token";
 
 /** The token in hand. One in the address is taken out of it, so that it is neither bookmarked nor passed on. */
 export function currentToken() {
-  const address = new URLSearchParams(location.hash.slice(1));
+  const address = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")); // or it would be a space
   const token = address.get("token");
   if (token !== null) {
     sessionStorage.setItem(KEY, token);

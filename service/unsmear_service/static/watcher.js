@@ -12,6 +12,8 @@ import { askForToken, currentToken } from "./token.js";
 /** @import { Client, Session } from "./client/unsmear.js" */
 
 const DEMO = "demo";
+/** Anything else, such as nothing or a dot, would make the address of another route. */
+const SESSION_ID = /^\w+$/;
 const RETRY_MS = 1000;
 /** A server that answers other requests, and takes longer than this to open the demo, is compiling it. */
 const SLOW_MS = 1500;
@@ -33,6 +35,7 @@ export class Watcher {
    * @param {object} host
    * @param {() => Promise<unknown>} host.prepare runs before the sessions are opened
    * @param {(same: boolean) => void} host.opened hears of new feeds, and whether they are of the same sessions
+   * @param {() => void} host.refused hears that the server answers, but opens nothing
    * @param {() => void} host.changed
    */
   constructor(client, host) {
@@ -62,15 +65,17 @@ export class Watcher {
     this.#host.changed();
   }
 
-  /** Delete a session, and go on watching the others. @param {Session} session */
-  async delete(session) {
-    if (!this.ids.includes(session.id)) return session.delete();
-    this.#watching.abort(); // or its end would be reported as news
+  /** Delete sessions, and go on watching the others. @param {Session[]} sessions */
+  async delete(sessions) {
+    const watched = sessions.some(({ id }) => this.ids.includes(id));
+    if (watched) this.#watching.abort(); // or their end would be reported as news
     try {
-      await session.delete();
-      this.#drop(session.id);
+      for (const session of sessions) {
+        await session.delete();
+        this.#drop(session.id);
+      }
     } finally {
-      this.watch();
+      if (watched) this.watch();
     }
   }
 
@@ -100,6 +105,7 @@ export class Watcher {
    * @param {AbortSignal} signal
    */
   async #open(id, signal) {
+    if (!SESSION_ID.test(id)) throw new ServiceError("there is no such session", 404);
     if (id !== DEMO) return this.#client.session(id);
     let waiting = true;
     const slow = setTimeout(async () => {
@@ -120,18 +126,28 @@ export class Watcher {
       this.#show("Needs a token", "bad");
       return askForToken(() => this.watch());
     }
-    if (error.status === 404 && "id" in error) return this.#lose(String(error.id));
-    this.#show("Reconnecting", "bad");
-    if (error.status) announceOutage(error.message);
+    const id = "id" in error ? String(error.id) : undefined;
+    if (id !== undefined && (error.status === 404 || (error.status === 409 && id !== DEMO)))
+      return this.#lose(id, error);
+    this.#show(error.passing ? "Reconnecting" : "Refused", "bad");
+    if (error.status) {
+      announceOutage(error.message);
+      this.#host.refused();
+    }
     const ended = this.#watching;
     setTimeout(() => ended === this.#watching && this.#try(), RETRY_MS);
   }
 
-  /** Go on without a session that is gone. @param {string} id */
-  #lose(id) {
+  /**
+   * Go on without a session that is gone or damaged.
+   * @param {string} id
+   * @param {ServiceError} error
+   */
+  #lose(id, { status, message }) {
     this.#drop(id);
     const known = this.feeds.find((feed) => feed.session.id === id);
-    const news = known ? `“${nameOf(known.info)}” has been deleted.` : `There is no session “${id}”.`;
+    const gone = known ? `“${nameOf(known.info)}” has been deleted.` : `There is no session “${id}”.`;
+    const news = status === 404 ? gone : `Session “${id}” cannot be opened: ${message}.`;
     if (id !== DEMO) announce(idsInAddress().length ? news : `${news} This is the demo instead.`, "bad");
     this.watch();
   }

@@ -1,10 +1,11 @@
 /** The controls of the watched sessions. They show the server's state, and act on every entrant of a race. */
 
 import { showSpan } from "../display/span.js";
-import { MODES, nameOf, quoted } from "../format.js";
+import { MODES, nameOf, quoted, streamWarning } from "../format.js";
 import { announce, ask, attempt } from "../notices.js";
 import { find, write } from "../page.js";
 import { Choice } from "./choice.js";
+import { pythonToFeed } from "./feeding.js";
 import { LinkControls } from "./link.js";
 import { download, upload } from "./state.js";
 
@@ -21,6 +22,8 @@ export class Controls {
   #pause = find("pause", HTMLButtonElement);
   /** @type {SessionInfo | undefined} */
   #shown;
+  /** @type {HTMLElement | undefined} */
+  #focused;
   #queue = Promise.resolve();
   #waiting = 0;
   #client;
@@ -52,7 +55,7 @@ export class Controls {
   /** Show the settings as the server has them, unless a change is on its way there. */
   show() {
     const info = this.#watcher.chosen?.info;
-    find("controls", HTMLFieldSetElement).disabled = !this.#watcher.live;
+    this.#enable(this.#watcher.live);
     if (!info || info === this.#shown || this.#waiting) return;
     this.#shown = info;
     find("link", HTMLElement).hidden = this.#pause.hidden = !info.link;
@@ -61,14 +64,22 @@ export class Controls {
     this.#mode.show(info.mode);
     if (info.link) this.link.show(info.id, info.link, Boolean(info.equalizer.complex_samples));
     write("session-id", info.id);
-    write("python", pythonToFeed(this.#client, info.id));
+    write("python", pythonToFeed(this.#client, info));
+  }
+
+  /** A control loses the focus when it is turned off, so it gets it back. @param {boolean} live */
+  #enable(live) {
+    const [all, active] = [find("controls", HTMLFieldSetElement), document.activeElement];
+    if (all.disabled === !live) return;
+    all.disabled = !live;
+    if (!live) this.#focused = active instanceof HTMLElement && all.contains(active) ? active : undefined;
+    else if (active === document.body) this.#focused?.focus({ preventScroll: true });
   }
 
   async #reset() {
     const sessions = this.#sessions;
     const names = quoted(sessions.map(({ info }) => nameOf(info)));
-    const fed = sessions.some(({ info }) => info.streaming) ? " A program is streaming on it now." : "";
-    const loss = `Weights, counts and curves are lost.${fed}`;
+    const loss = `Weights, counts and curves are lost.${streamWarning(sessions)}`;
     if (!(await ask({ question: `Reset ${names}?`, loss, verb: "Reset" }))) return;
     await this.#inTurn(async () => {
       await onEach(sessions, (session) => session.reset());
@@ -122,17 +133,4 @@ function onEach(sessions, action) {
     }),
   );
   return Promise.all(acting);
-}
-
-/**
- * @param {Client} client
- * @param {string} id
- */
-function pythonToFeed({ url, token }, id) {
-  const [address, session] = [url.replace(/\/$/, ""), id].map((text) => JSON.stringify(text));
-  return [
-    "from unsmear_client import Client",
-    `client = Client(${address}${token ? ", token=TOKEN" : ""})`,
-    `blocks = list(client.session(${session}).stream([(samples, reference)]))`,
-  ].join("\n");
 }

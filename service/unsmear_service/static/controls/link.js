@@ -1,52 +1,42 @@
 /** The controls of a simulated link. */
 
 import { decibels, dopplerSpread, short } from "../format.js";
-import { find, write } from "../page.js";
+import { find } from "../page.js";
 import { Choice } from "./choice.js";
+import { Slider } from "./slider.js";
 import { TapsField } from "./taps.js";
 
 /** @import { LinkSettings } from "../client/wire.d.ts" */
+/** @import { Scale } from "./slider.js" */
 
 /** @typedef {(changes: Partial<LinkSettings>, span?: string) => Promise<boolean>} Change */
-
-/**
- * @typedef {object} Scale how the slider with this id stands for the setting of the same name
- * @property {string} id
- * @property {(position: number) => number | null} value
- * @property {(value: any) => number} position
- * @property {(value: any) => string} text
- * @property {boolean} [needsComplex] whether real samples cannot have it
- */
 
 const RATES = [100, 500, 2000, 20_000, 200_000, 2_000_000];
 const UNLIMITED = "unlimited";
 /** The fading slider stands for a power of ten, and for none at all below this one. */
 const SLOWEST_FADING = -6;
 
-/** @type {Scale[]} */
-const SCALES = [
-  { id: "snr_db", value: Number, position: Number, text: decibels },
-  {
-    id: "fading",
-    value: (position) => (position < SLOWEST_FADING ? null : Number((10 ** position).toPrecision(2))),
-    position: (spread) => (spread === null ? SLOWEST_FADING - 1 : Math.max(Math.log10(spread), SLOWEST_FADING)),
-    text: dopplerSpread,
-    needsComplex: true,
-  },
-];
+/** @type {Scale} */
+const SNR = { id: "snr_db", value: Number, position: Number, text: decibels };
+/** @type {Scale} */
+const FADING = {
+  id: "fading",
+  value: (position) => (position < SLOWEST_FADING ? null : Number((10 ** position).toPrecision(2))),
+  position: (spread) => (spread === null ? SLOWEST_FADING - 1 : Math.max(Math.log10(spread), SLOWEST_FADING)),
+  text: dopplerSpread,
+};
 
 export class LinkControls {
   #rate = find("rate", HTMLSelectElement);
+  #snr;
+  #fading;
   #channel;
   #taps;
 
   /** @param {Change} change */
   constructor(change) {
-    for (const { id, value, text } of SCALES) {
-      const slider = find(id, HTMLInputElement);
-      slider.oninput = () => write(`${id}-value`, text(value(slider.valueAsNumber)));
-      slider.onchange = () => change({ [id]: value(slider.valueAsNumber) }, "change");
-    }
+    this.#snr = new Slider(SNR, (snr_db) => change({ snr_db: Number(snr_db) }, "change"));
+    this.#fading = new Slider(FADING, (fading) => change({ fading }, "change"));
     this.#taps = new TapsField((channel) => change({ channel }, "change"));
     this.#channel = new Choice("channel", (channel) => {
       this.#taps.discard();
@@ -66,12 +56,9 @@ export class LinkControls {
    * @param {boolean} complex whether its samples are
    */
   show(session, link, complex) {
-    for (const { id, position, text, needsComplex = false } of SCALES) {
-      const slider = find(id, HTMLInputElement);
-      slider.valueAsNumber = position(link[id]);
-      slider.disabled = needsComplex && !complex;
-      write(`${id}-value`, slider.disabled ? "complex only" : text(link[id]));
-    }
+    this.#snr.show(link.snr_db);
+    const cannotFollow = link.outputs > 1 && link.fading === null;
+    this.#fading.show(link.fading, !complex ? "complex only" : cannotFollow ? "one output only" : "");
     this.#channel.show(link.channel);
     this.#taps.show(session, typeof link.channel === "string" ? [] : link.channel, complex);
     const rates = [...new Set([...RATES, link.symbol_rate ?? RATES[0]])].sort((a, b) => a - b);

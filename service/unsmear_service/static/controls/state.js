@@ -1,7 +1,7 @@
 /** A session's equalizer to a file, and back. */
 
-import { settingsOf } from "../client/unsmear.js";
-import { nameOf } from "../format.js";
+import { modeOf, settingsOf } from "../client/unsmear.js";
+import { nameOf, streamWarning } from "../format.js";
 import { announce, ask } from "../notices.js";
 import { element } from "../page.js";
 
@@ -22,12 +22,10 @@ export async function upload(session, file) {
   const saved = await settingsOf(file);
   if (!saved) throw new Error(`“${file.name}” is not a saved equalizer`);
   const before = await session.refresh();
-  const [name, details] = [nameOf(before), differences(before.equalizer, saved)];
-  const loss = [
-    "What it has learnt is lost.",
-    before.streaming ? "A program is streaming on it now." : "",
-    details.length ? "These settings change:" : "Its settings stay the same.",
-  ].join(" ");
+  const [name, mode] = [nameOf(before), (await modeOf(file)) ?? "as in the file"];
+  const details = differences({ mode: before.mode, ...before.equalizer }, { mode, ...saved });
+  const changes = details.length ? "These settings change:" : "Its settings stay the same.";
+  const loss = `What it has learnt is lost.${streamWarning([session])} ${changes}`;
   const question = `Replace the equalizer of “${name}” with “${file.name}”?`;
   if (!(await ask({ question, loss, details, verb: "Replace" }))) return;
   await session.loadState(file);

@@ -1,6 +1,6 @@
 /** The field for a channel's own taps. It holds those in force, or else a draft that is marked as one. */
 
-import { numbersText, readNumbers } from "../numbers.js";
+import { echo, keepPastedRows, numbersText, readNumbers } from "../numbers.js";
 import { find, write } from "../page.js";
 
 /** @import { Numbers } from "../client/wire.d.ts" */
@@ -16,18 +16,16 @@ export class TapsField {
 
   /** @param {(taps: Numbers) => Promise<boolean>} apply */
   constructor(apply) {
-    this.#input.oninput = () => this.#draft("press Enter");
+    keepPastedRows(this.#input);
+    this.#input.oninput = () => this.#withTaps((taps) => this.#draft(`press Enter for ${echo(taps, "tap")}`));
     this.#input.onkeydown = ({ key }) => key !== "Escape" || this.discard();
-    find("taps-form", HTMLFormElement).onsubmit = async (event) => {
+    find("taps-form", HTMLFormElement).onsubmit = (event) => {
       event.preventDefault();
       const typed = this.#input.value;
-      try {
-        if (!(await apply(this.#read()))) this.#draft("refused", "bad");
+      this.#withTaps(async (taps) => {
+        if (!(await apply(taps))) this.#draft("refused", "bad");
         else if (this.#input.value === typed) this.discard();
-      } catch (error) {
-        if (!(error instanceof SyntaxError)) throw error;
-        this.#draft(error.message, "bad");
-      }
+      });
     };
   }
 
@@ -50,6 +48,16 @@ export class TapsField {
     write("taps-note", "");
   }
 
+  /** Use the typed taps, or say why they cannot be read. @param {(taps: Numbers) => unknown} use */
+  #withTaps(use) {
+    try {
+      use(this.#read());
+    } catch (error) {
+      if (!(error instanceof SyntaxError)) throw error;
+      this.#draft(error.message, "bad");
+    }
+  }
+
   #read() {
     const taps = readNumbers(this.#input.value, "tap");
     const complex = taps.findIndex(Array.isArray);
@@ -63,6 +71,6 @@ export class TapsField {
    */
   #draft(why, tone = "warn") {
     this.#drafting = this.#input.value !== this.#inForce;
-    write("taps-note", this.#drafting || tone === "bad" ? `Not applied: ${why}.` : "", tone);
+    write("taps-note", this.#drafting ? `Not applied: ${why}` : "", tone);
   }
 }

@@ -1,6 +1,6 @@
 /** Everything that the page shows of the watched sessions: readouts, scopes, curves, decisions and the race. */
 
-import { count, decibels, nameOf, plural } from "../format.js";
+import { count, decibels, nameOf, plural, pointsIn, recentBer } from "../format.js";
 import { find, write } from "../page.js";
 import { colour } from "../theme.js";
 import { Curves } from "./curves.js";
@@ -27,13 +27,20 @@ export class Display {
     writeStandings(feeds, chosen);
 
     const { received, symbols, complex, metrics } = chosen;
-    const inputs = received.map((_, index) => `input ${index + 1}`);
-    const outputs = (metrics.outputs ?? []).map(({ snr_db }, index) => `output ${index + 1} · ${decibels(snr_db)}`);
+    const inputs = received.map((_, index) => [`input ${index + 1}`]);
+    const outputs = (metrics.outputs ?? []).map((output, index) => [
+      `output ${index + 1} · ${decibels(output.snr_db)}`,
+      `BER ${recentBer(metrics.recent_ber === null ? { ...output, recent_ber: null } : output)}`,
+    ]);
     this.#received.draw(received, inputs, complex.received, colour("received"));
     this.#equalized.draw(symbols, outputs, complex.symbols, colour(`trace-${feeds.indexOf(chosen)}`));
     write("received-note", received[0]?.length ? `latest ${plural(received[0].length, "sample")}` : "no samples yet");
     write("equalized-note", errorsAmong(symbols.flat()));
-    const strip = drawDecisions(find("decisions", HTMLCanvasElement), symbols[0] ?? []);
+    const strip = drawDecisions(
+      find("decisions", HTMLCanvasElement),
+      symbols[0] ?? [],
+      pointsIn(chosen.info.equalizer.modulation),
+    );
     write("decisions-note", `${symbols.length > 1 ? "output 1 · " : ""}${errorsAmong(strip)}`);
 
     const span = chosenSpan(chosen, Math.max(...feeds.map((feed) => feed.metrics.symbols)));

@@ -1,6 +1,6 @@
 /** What the three learning curves plot. */
 
-import { decibels, errorRate, figure, predictedRate, toDecibels } from "../format.js";
+import { decibels, errorRate, figure, recentBer, toDecibels } from "../format.js";
 import { optimumAt } from "./yardstick.js";
 
 /** @import { Point } from "../client/wire.d.ts" */
@@ -40,8 +40,7 @@ export const QUANTITIES = [
     id: "ber-curve",
     value: (point) => decades(point.recent_ber ?? point.estimated_ber),
     shows: (point) => point.recent_ber !== 0 || point.symbols >= FEWEST_FOR_ZERO,
-    text: ({ recent_ber, estimated_ber }) =>
-      recent_ber === null ? `${predictedRate(estimated_ber)} estimated` : errorRate(recent_ber),
+    text: (point) => recentBer(point) + (point.recent_ber === null ? " estimated" : ""),
     range: (low) => [Math.floor(Math.min(-3, low)) - 0.2, 0],
     tick: (height) => (height === BER_FLOOR ? "≤" : "") + errorRate(Number(`1e${height}`), 0),
     pitches: [1, 2, 3, 7],

@@ -10,16 +10,15 @@ import {
   nameOf,
   plural,
   predictedRate,
+  recentBer,
   short,
   toDecibels,
 } from "../format.js";
 import { find, write } from "../page.js";
+import { writeLock } from "./lock.js";
 import { optimumAt } from "./yardstick.js";
 
 /** @import { Feed } from "../feed.js" */
-
-/** An equalizer can be locked to its own decisions and yet be inverted or shifted, which only the BER shows. */
-const HOPELESS_BER = 0.35;
 
 /** @param {Feed} feed */
 export function writeReadouts(feed) {
@@ -29,7 +28,7 @@ export function writeReadouts(feed) {
   write("mode-now", MODES[metrics.mode], metrics.mode === "frozen" ? "warn" : "");
   write("mode-note", `${info.mode === "auto" ? "auto" : "held"} · trained on ${short(metrics.trained_symbols)}`);
   writeLock(feed);
-  write("recent-ber", errorRate(metrics.recent_ber));
+  write("recent-ber", symbols ? recentBer(metrics) : "–");
   write("recent-ber-note", symbols ? yardstick(feed) : "");
   write("ber", errorRate(metrics.ber));
   write("ber-note", bits ? `${plural(bit_errors, "error")} in ${plural(bits, "bit")}` : "no bits scored yet");
@@ -42,18 +41,9 @@ export function writeReadouts(feed) {
 
 /** @param {Feed} feed */
 function yardstick(feed) {
+  if (feed.metrics.recent_ber === null) return "estimated";
   if (feed.metrics.mode === "training") return "aided by training";
   return optimumAt(feed, feed.metrics) || `estimated ${predictedRate(feed.metrics.estimated_ber)}`;
-}
-
-/** @param {Feed} feed */
-function writeLock({ metrics, timeline }) {
-  if (metrics.locked) write("lock", "Locked", "good");
-  else write("lock", "No lock", timeline.marks.some((mark) => mark.alarm) ? "bad" : "warn");
-  const hopeless = metrics.mode !== "training" && (metrics.recent_ber ?? 0) > HOPELESS_BER;
-  const note = metrics.phase_ambiguous ? "phase ambiguous" : `slicer SNR ${decibels(metrics.snr_db)}`;
-  if (hopeless) write("lock-note", "needs training", "bad");
-  else write("lock-note", metrics.symbols ? note : "");
 }
 
 /** @param {Feed} feed */

@@ -29,7 +29,7 @@ export class Scopes {
 
   /**
    * @param {Dot[][]} streams
-   * @param {string[]} captions shown if there are several
+   * @param {string[][]} captions shown if there are several, each in parts that may go on lines of their own
    * @param {boolean} complex
    * @param {string} ink
    */
@@ -41,8 +41,8 @@ export class Scopes {
       this.#scopes.push(new Scope(canvas));
     }
     this.#scopes.forEach((scope, index) => {
-      const caption = streams.length > 1 ? captions[index] : "";
-      scope.canvas.ariaLabel = caption ? `${this.#label}: ${caption}` : this.#label;
+      const caption = streams.length > 1 ? captions[index] : [];
+      scope.canvas.ariaLabel = caption.length ? `${this.#label}: ${caption.join(" · ")}` : this.#label;
       scope.draw(streams[index] ?? [], caption, complex, ink);
     });
   }
@@ -58,7 +58,7 @@ class Scope {
 
   /**
    * @param {Dot[]} dots oldest first
-   * @param {string} caption
+   * @param {string[]} caption
    * @param {boolean} complex
    * @param {string} ink
    */
@@ -66,17 +66,23 @@ class Scope {
     const { pen, width, height } = surface(this.canvas);
     if (!dots.length) return;
     this.#fit(dots);
-    const top = caption ? 6 + CAPTION_HEIGHT : 6;
-    const box = { left: AXIS_WIDTH, top, width: width - AXIS_WIDTH, height: height - top - 6 };
+    const whole = caption.join(" · ");
+    const lines = pen.measureText(whole).width > width ? caption : whole ? [whole] : [];
+    const top = 6 + CAPTION_HEIGHT * lines.length;
+    const axis = lines.length ? 0 : AXIS_WIDTH; // scopes that share a panel have their numbers inside
+    const box = { left: axis, top, width: width - axis, height: height - top - 6 };
     if (complex) {
       const side = Math.min(box.width, box.height);
-      box.left += Math.max(0, (box.width - side - AXIS_WIDTH) / 2);
+      box.left += Math.max(0, (box.width - side - axis) / 2);
       box.top += (box.height - side) / 2;
       box.width = box.height = side;
     }
     pen.fillStyle = colour("muted");
-    if (caption) pen.fillText(caption, box.left, box.top - CAPTION_HEIGHT / 2, width - box.left);
-    this.#drawGraticule(pen, box, complex);
+    pen.textAlign = "center";
+    lines.forEach((line, row) =>
+      pen.fillText(line, width / 2, box.top - CAPTION_HEIGHT * (lines.length - row - 0.5), width),
+    );
+    this.#drawGraticule(pen, box, complex, axis > 0);
     if (!complex) {
       this.#drawHistogram(pen, box, dots, ink);
       box.width *= 0.98 - HISTOGRAM_SHARE;
@@ -111,9 +117,10 @@ class Scope {
    * @param {CanvasRenderingContext2D} pen
    * @param {Box} box
    * @param {boolean} complex
+   * @param {boolean} outside where its numbers go
    */
-  #drawGraticule(pen, box, complex) {
-    pen.textAlign = "right";
+  #drawGraticule(pen, box, complex, outside) {
+    pen.textAlign = outside ? "right" : "left";
     pen.textBaseline = "middle";
     const unit = roundUp(this.#reach / 3, GRID_UNITS);
     for (let value = -unit * Math.floor(this.#reach / unit); value <= 1.001 * this.#reach; value += unit) {
@@ -123,7 +130,7 @@ class Scope {
       pen.fillRect(box.left, y, box.width, 1);
       if (complex) pen.fillRect(Math.round(box.left + box.width * this.#share(value)), box.top, 1, box.height);
       pen.fillStyle = colour("muted");
-      pen.fillText(figure(centre ? 0 : value), box.left - 5, y, AXIS_WIDTH - 5);
+      pen.fillText(figure(centre ? 0 : value), box.left - (outside ? 5 : 0), y, AXIS_WIDTH - 5);
     }
   }
 

@@ -2,8 +2,12 @@
 
 import { count, decibels, describeReceiver, errorRate, nameOf, short, toDecibels } from "../format.js";
 import { element, find, write } from "../page.js";
+import { linkDifferences } from "../race.js";
 
 /** @import { Feed } from "../feed.js" */
+
+/** The running MSE that counts as converged, as in the AECBP paper. */
+const CONVERGED_MSE = 0.1;
 
 const body = find("racers", HTMLTableSectionElement);
 
@@ -19,7 +23,9 @@ export function lineUp(feeds, choose) {
     button.style.color = `var(--trace-${trace})`;
     return element("tr", {}, element("td", {}, button), ...Array.from({ length: 5 }, () => element("td")));
   });
+  const focused = [...body.rows].findIndex((row) => row.contains(document.activeElement));
   body.replaceChildren(...rows);
+  rows[focused]?.querySelector("button")?.focus({ preventScroll: true });
 }
 
 /**
@@ -27,6 +33,8 @@ export function lineUp(feeds, choose) {
  * @param {Feed} chosen
  */
 export function writeStandings(feeds, chosen) {
+  const differences = linkDifferences(feeds).join(", ");
+  write("race-note", differences && `Not a fair race: the links differ in ${differences}.`, "warn");
   [...body.rows].forEach((row, index) => {
     const feed = feeds[index];
     const { symbols, mse, ber, bit_errors } = feed.metrics;
@@ -36,10 +44,11 @@ export function writeStandings(feeds, chosen) {
   });
 }
 
-/** @param {Feed} feed */
+/** The server's figure, or what the curve shows where the server has none. @param {Feed} feed */
 function convergence(feed) {
-  const found = feed.convergence();
-  if (!found) return "not yet";
-  if (found.exact === undefined) return "…";
-  return found.exact === null ? `≤ ${count(found.by)}` : count(found.exact);
+  const { symbols, searched, final } = feed.convergence();
+  if (symbols !== null) return count(symbols);
+  const by = feed.points.find((point) => point.symbols > 0 && point.mse <= CONVERGED_MSE)?.symbols;
+  if (by) return final ? `≤ ${count(by)}` : "…";
+  return final && searched ? `> ${count(searched)}` : "not yet";
 }

@@ -6,7 +6,7 @@ import { predictedRate } from "../format.js";
 /** @import { Feed } from "../feed.js" */
 
 /** Symbols for which the recent BER, a running mean, still holds much of what came before a change. */
-const SETTLING = 12_000;
+export const SETTLING = 12_000;
 
 /**
  * The optimum at a point of a session's curve, in words, or nothing where it is unknown or unfair.

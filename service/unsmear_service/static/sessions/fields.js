@@ -1,7 +1,7 @@
 /** Form fields made from the service's own schema of a settings model, so that no setting is listed twice. */
 
-import { readNumber, readNumbers } from "../numbers.js";
-import { element } from "../page.js";
+import { echo, keepPastedRows, readNumber, readNumbers } from "../numbers.js";
+import { element, write } from "../page.js";
 
 /**
  * @typedef {object} Schema
@@ -23,6 +23,9 @@ export const choices = (schema) => (schema.anyOf ?? [schema]).flatMap((kind) => 
  * @param {string[]} types
  */
 const kindOf = (schema, ...types) => (schema.anyOf ?? [schema]).find((kind) => types.includes(kind.type ?? ""));
+
+/** A word, as against a number such as 1e-3j. */
+const NAME = /^[\w/-]*[a-z]{2}[\w/-]*$/i;
 
 let lists = 0;
 
@@ -47,7 +50,7 @@ export class Fields {
   }
 
   /**
-   * The settings that the user has given. For one that cannot be read it throws, in words that start with its key.
+   * The settings that the user has given. For one that cannot be read it throws, with its key as the `field`.
    * @returns {Record<string, unknown>}
    */
   read() {
@@ -57,20 +60,19 @@ export class Fields {
         try {
           return [key, valueOf(input.value.trim(), this.#settings[key])];
         } catch (error) {
-          throw new SyntaxError(`${key}: ${/** @type {Error} */ (error).message}`);
+          throw Object.assign(/** @type {Error} */ (error), { field: key });
         }
       }),
     );
   }
 
   /**
-   * Mark and unfold the field that a complaint is about: the first that it names, and if possible one that was filled.
-   * @param {string} complaint
-   * @returns {boolean} whether it names any
+   * Mark and unfold a field.
+   * @param {string} key
+   * @returns {boolean} whether it is one of these
    */
-  blame(complaint) {
-    const named = complaint.split(/\W+/).flatMap((word) => this.#inputs.get(word) ?? []);
-    const input = named.find(({ value }) => value) ?? named[0];
+  blame(key) {
+    const input = this.#inputs.get(key);
     if (!input) return false;
     input.ariaInvalid = "true";
     input.closest("details")?.setAttribute("open", "");
@@ -95,8 +97,29 @@ export class Fields {
       input.setAttribute("list", label.appendChild(element("datalist", { id: `names-${lists++}` }, ...options)).id);
     }
     this.#inputs.set(key, input);
-    return label;
+    const isList = input instanceof HTMLInputElement && kindOf(schema, "array");
+    return element("div", {}, label, isList ? readingOf(input, schema) : "");
   }
+}
+
+/**
+ * A note that says how a list is understood, while it is typed.
+ * @param {HTMLInputElement} input
+ * @param {Schema} schema
+ */
+function readingOf(input, schema) {
+  const note = element("p", { className: "hint", id: `reading-${lists++}` });
+  input.setAttribute("aria-describedby", note.id);
+  keepPastedRows(input);
+  input.oninput = () => {
+    try {
+      const value = input.value.trim() && valueOf(input.value.trim(), schema);
+      write(note, Array.isArray(value) ? echo(value, "value") : "");
+    } catch (error) {
+      write(note, /** @type {Error} */ (error).message, "bad");
+    }
+  };
+  return note;
 }
 
 /**
@@ -109,9 +132,6 @@ function valueOf(text, schema) {
   if (name) return name;
   if (kindOf(schema, "boolean")) return text === "true";
   if (kindOf(schema, "number", "integer")) return readNumber(text);
-  if (!list) return text;
-  if (names.length && /^[\w-]*[a-z]{2}[\w-]*$/i.test(text)) {
-    throw new SyntaxError(`there is no “${text}”: give numbers, or one of ${names.join(", ")}`);
-  }
+  if (!list || (names.length && NAME.test(text))) return text; // the server knows other spellings
   return readNumbers(text, "value", { whole: list.items?.type === "integer" });
 }

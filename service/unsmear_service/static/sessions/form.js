@@ -16,6 +16,9 @@ const [dialog, form] = [find("create", HTMLDialogElement), find("create-form", H
 const [linkBox, entrantsBox] = [find("link-fields", HTMLFieldSetElement), find("entrants", HTMLElement)];
 const [add, submit] = [find("add-entrant", HTMLButtonElement), find("submit-create", HTMLButtonElement)];
 
+/** @type {Draft | undefined} it outlasts Escape, which is easily pressed by mistake */
+let kept;
+
 /**
  * The new sessions, paused, or none if the user cancels.
  * @param {Client} client
@@ -23,16 +26,21 @@ const [add, submit] = [find("add-entrant", HTMLButtonElement), find("submit-crea
  * @returns {Promise<Session[]>}
  */
 export function askForSessions(client, schemas) {
-  const [draft, closed] = [new Draft(schemas), new AbortController()];
+  const [draft, closed] = [(kept ??= new Draft(schemas)), new AbortController()];
   showProgress(false);
   dialog.showModal();
   return new Promise((resolve) => {
-    const finish = (/** @type {Session[]} */ sessions) => {
+    const leave = (/** @type {Session[]} */ sessions) => {
       closed.abort();
       dialog.close();
       resolve(sessions);
     };
-    find("cancel-create", HTMLButtonElement).onclick = dialog.oncancel = () => finish([]);
+    const finish = (/** @type {Session[]} */ sessions) => {
+      kept = undefined;
+      leave(sessions);
+    };
+    dialog.oncancel = () => leave([]);
+    find("cancel-create", HTMLButtonElement).onclick = () => finish([]);
     form.onsubmit = async (event) => {
       event.preventDefault();
       showProgress(true);
@@ -55,7 +63,7 @@ function showProgress(working) {
   for (const input of form.querySelectorAll("[aria-invalid]")) input.ariaInvalid = null;
 }
 
-/** The form's contents, from its opening to its closing. */
+/** The form's contents, until they are used or cancelled. */
 class Draft {
   /** @type {{ fields: Fields, legend: HTMLElement }[]} */
   #entrants = [];
@@ -79,7 +87,7 @@ class Draft {
 
   requests() {
     const shared = this.#shared.read();
-    const source = this.#simulated && { link: { ...about(this.#link, { part: "link" }), ...shared }, ...ON_THE_PAGE };
+    const source = this.#simulated && { link: { ...about(this.#link, { onLink: true }), ...shared }, ...ON_THE_PAGE };
     const entrants = this.#entrants.map(({ fields }, entrant) => about(fields, { entrant }));
     const names = entrants.length > 1 ? namesOf(entrants) : [String(entrants[0].name ?? "")];
     return entrants.map(({ name: _, ...equalizer }, index) => ({
@@ -91,16 +99,19 @@ class Draft {
 
   /**
    * Point to the field that an error is about, and give its words with their entrant's.
-   * @param {Error & { entrant?: number, part?: string }} error
+   * @param {Error & { entrant?: number, onLink?: boolean, field?: string | null }} error
    */
-  blame({ message, entrant, part }) {
-    const [, model = part, complaint] = /^(?:(equalizer|link)(?:\.|: ))?(.*)/s.exec(message) ?? [];
-    if (model === "link") {
-      return !this.#link.blame(complaint) && this.#shared.blame(complaint) ? complaint : `Link: ${complaint}`;
+  blame({ message, entrant, onLink, field }) {
+    const key = field?.split(".").at(-1) ?? "";
+    const [first] = message.replace(/^(equalizer|link)(\.|: )/, "").split(/; (?=equalizer|link)/);
+    const complaint = first.includes(key) ? first : `${key}: ${first}`;
+    if (this.#shared.blame(key)) return complaint;
+    if (onLink || field?.startsWith("link.")) {
+      this.#link.blame(key);
+      return `Link: ${complaint}`;
     }
-    const culprit = entrant === undefined ? undefined : this.#entrants[entrant];
-    const own = !SIGNAL.some((key) => complaint.startsWith(key)) && culprit?.fields.blame(complaint);
-    if (!own && this.#shared.blame(complaint)) return complaint;
+    const culprit = key && entrant !== undefined ? this.#entrants[entrant] : undefined;
+    culprit?.fields.blame(key);
     return culprit && this.#entrants.length > 1 ? `${culprit.legend.textContent}: ${complaint}` : complaint;
   }
 
@@ -141,7 +152,7 @@ function splitOffSignal({ properties = {} }) {
 /**
  * The values of these fields. An error in them says where they are.
  * @param {Fields} fields
- * @param {{ entrant?: number, part?: string }} place
+ * @param {{ entrant?: number, onLink?: boolean }} place
  */
 function about(fields, place) {
   try {

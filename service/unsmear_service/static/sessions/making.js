@@ -25,11 +25,12 @@ export const PAPER_RACE = Object.entries({ aecbp: "AECBP", bp: "Plain BP" }).map
 export async function createAll(client, requests, signal) {
   /** @type {Session[]} */
   const sessions = [];
+  const race = requests.length > 1 ? crypto.getRandomValues(new BigUint64Array(1))[0].toString(16) : null;
   const discard = () => Promise.allSettled(sessions.splice(0).map((session) => session.delete()));
   signal?.addEventListener("abort", discard); // at once, since the tab may close before the next answer comes
   try {
     for (const request of requests) {
-      sessions.push(await client.create(request)); // not aborted, since only its answer has the id to delete
+      sessions.push(await client.create({ ...request, race })); // not aborted, since only its answer has the id to delete
       signal?.throwIfAborted();
     }
     return sessions;
