@@ -92,6 +92,8 @@ export interface Point {
   bit_errors: number;
   /** Null in the points of an earlier release. */
   trained_symbols: number | null;
+  /** The error that the network takes out: 0 while it rests, and null unless it has a trellis. */
+  network_gain_db: number | null;
 }
 
 export interface Metrics extends Point {
@@ -126,6 +128,18 @@ export interface LinkStep {
   link: LinkSettings;
 }
 
+/** An impulse response. With several inputs, each delay has a row of each input's taps for each output. */
+export interface Response {
+  delays: number[];
+  taps: Streams<Numbers>;
+}
+
+export interface Channels {
+  learnt: Response;
+  /** The linear part of the link as it is now, if there is a link and it has at most 512 taps in all. */
+  true: Response | null;
+}
+
 export interface History {
   type: "history";
   points: Point[];
@@ -145,6 +159,8 @@ export interface Update {
   points: Point[];
   events: Event[];
   links: LinkStep[];
+  /** Null while the last one holds. */
+  channel: Channels | null;
 }
 
 export type WatchMessage = { type: "session"; session: SessionInfo } | History | Update;

@@ -141,6 +141,22 @@ class LinkStep(BaseModel):
     link: ReportedLink
 
 
+class Response(BaseModel):
+    """A channel's impulse response, in the samples' own units."""
+
+    delays: list[int] = Field(description="In samples. Delay 0 is a symbol's own first sample.")
+    taps: Numbers = Field(description="One for each delay. With several inputs, a row of each input's for each output.")
+
+
+class Channels(BaseModel):
+    """What the equalizer has learnt, beside the truth."""
+
+    learnt: Response = Field(description="As `Equalizer.channel` gives it.")
+    true: Response | None = Field(
+        description="The linear part of the link as it is now. Null without a link, or if it has over 512 taps in all."
+    )
+
+
 class SessionMessage(BaseModel):
     """A viewer's first message, sent again whenever a setting changes or a stream comes or goes."""
 
@@ -170,6 +186,7 @@ class Update(BaseModel):
     points: list[Point]
     events: list[Event]
     links: list[LinkStep] = []
+    channel: Channels | None = Field(None, description="Null while the last one holds.")
 
 
 def _request_type(message: Any) -> Any:

@@ -22,6 +22,7 @@ class Viewing:
                 if self.update is not None:
                     update.points[:0], update.events[:0] = self.update.points, self.update.events
                     update.links[:0] = self.update.links
+                    update.channel = update.channel or self.update.channel
                 self.update = update
 
     def take(self) -> Update:

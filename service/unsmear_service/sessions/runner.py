@@ -13,6 +13,7 @@ from unsmear_service import monitoring
 from unsmear_service.refusal import RefusalError, moved
 from unsmear_service.sessions.engine import Output
 from unsmear_service.sessions.owner import Owner
+from unsmear_service.sessions.workers import timed
 
 if TYPE_CHECKING:
     from unsmear_service.sessions.session import Session
@@ -73,7 +74,7 @@ class Runner:
         else:
             engine.pace_slices(self._seconds_per_sample)
             is_long = not is_first or (engine.link is not None and not is_short)
-            output, seconds = await self._workers.run(partial(_timed, step), is_long=is_long)
+            output, seconds = await self._workers.run(partial(timed, step), is_long=is_long)
         if output is None:
             self._seconds_per_sample = self._last_seconds_per_sample = math.inf
         elif is_first:
@@ -87,9 +88,3 @@ class Runner:
         """One slow block means nothing: it was interrupted, or the supervisor was called. Two in a row do."""
         latest = seconds / (samples + _OVERHEAD_SAMPLES)
         self._seconds_per_sample, self._last_seconds_per_sample = min(latest, self._last_seconds_per_sample), latest
-
-
-def _timed(step: Step) -> tuple[Output | None, float]:
-    """In processor time, which leaves out interruptions and any wait for the GIL."""
-    started = time.thread_time()
-    return step(), time.thread_time() - started

@@ -73,6 +73,12 @@ class Workers:
             self._analyses_waiting -= 1
 
 
+def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+    """With its seconds of processor time, which leave out interruptions and any wait for the GIL."""
+    started = time.thread_time()
+    return work(), time.thread_time() - started
+
+
 def _optimum_ber(link: LinkSettings) -> float | None:
     from unsmear.analysis.bounds import optimum_ber  # late: it loads scipy
 

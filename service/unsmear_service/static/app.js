@@ -10,7 +10,7 @@ import { find } from "./page.js";
 import { choices } from "./sessions/fields.js";
 import { askForSessions } from "./sessions/form.js";
 import { SessionList } from "./sessions/list.js";
-import { createAll, PAPER_RACE } from "./sessions/making.js";
+import { createAll, NETWORK_RACE, PAPER_RACE } from "./sessions/making.js";
 import { followTheme } from "./theme.js";
 import { Watcher } from "./watcher.js";
 
@@ -34,7 +34,8 @@ async function readSchemas() {
   if (schemas) return schemas;
   const all = (await client.json("GET", "openapi.json")).components.schemas;
   for (const name of ["EqualizerSettings", "LinkSettings"]) all[name] ??= all[`${name}-Input`];
-  controls.link.offerChannels(choices(all.LinkSettings.properties.channel));
+  const { channel, distortion } = all.LinkSettings.properties;
+  controls.link.offer(choices(channel), choices(distortion));
   return (schemas = /** @type {Record<string, Schema>} */ (all));
 }
 
@@ -81,6 +82,7 @@ function offerRace(id, entrants) {
   };
 }
 
+offerRace("network-race", NETWORK_RACE);
 offerRace("paper-race", PAPER_RACE);
 find("new", HTMLButtonElement).onclick = () =>
   attempt(async () => {

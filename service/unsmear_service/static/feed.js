@@ -5,7 +5,7 @@ import { pointsIn } from "./format.js";
 import { Timeline } from "./timeline.js";
 
 /** @import { Client, Session } from "./client/unsmear.js" */
-/** @import { Convergence, History, Numbers, Point, Streams, Update } from "./client/wire.d.ts" */
+/** @import { Channels, Convergence, History, Numbers, Point, Streams, Update } from "./client/wire.d.ts" */
 /** @import { Dot } from "./display/scope.js" */
 
 /** @typedef {Dot & { decision: number, sent: number | null }} Decided */
@@ -30,6 +30,8 @@ export class Feed {
   symbols = [];
   /** @type {Dot[][]} for each input */
   received = [];
+  /** @type {Channels | undefined} */
+  channels;
   complex = { symbols: false, received: false };
   /** Symbols a second, as last seen while the session ran. */
   rate = 0;
@@ -99,13 +101,15 @@ export class Feed {
 
   /** @param {History} history */
   #takeHistory({ points, events, links }) {
+    this.channels = undefined; // an upload may have changed the number of streams
     [this.#search, this.#known] = [newSearch(), { count: 0, at: 0 }];
     this.points = points.map((point) => this.#withoutStaleBer(point));
     this.timeline.replace(events, links);
   }
 
   /** @param {Update} update */
-  #takeUpdate({ metrics, start, decisions, soft, reference, received, points, events, links }) {
+  #takeUpdate({ metrics, start, decisions, soft, reference, received, points, events, links, channel }) {
+    this.channels = channel ?? this.channels;
     points = points.map((point) => this.#withoutStaleBer(point));
     this.metrics = metrics = this.#withoutStaleBer(metrics);
     const rewound = start + decisions.length < this.#nextSymbol; // by a reset, an upload or a crash of the server

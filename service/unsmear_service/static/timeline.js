@@ -168,5 +168,6 @@ function markOf({ symbol, kind, mode, locked }) {
 function difference(before, after) {
   const changed = Object.keys(after).find((key) => JSON.stringify(before[key]) !== JSON.stringify(after[key]));
   if (changed === "fading") return `fading ${dopplerSpread(after.fading)}`;
+  if (changed === "distortion") return after.distortion === "none" ? "no distortion" : after.distortion;
   return changed === "snr_db" ? `SNR ${decibels(after.snr_db)}` : `new ${(changed ?? "link").replaceAll("_", " ")}`;
 }

@@ -7,18 +7,21 @@ from pydantic import BaseModel
 from unsmear_client.protocol.messages import HistoryMessage, SessionMessage, Update
 from unsmear_service.sessions.encoding import to_brief_numbers
 from unsmear_service.sessions.session import Session
+from unsmear_service.viewing.channels import Stamp, fitted_channels
 from unsmear_service.viewing.history import Cursor
 
 
 class ViewQuestion(BaseModel):
     cursor: Cursor | None
     with_history: bool
+    channel_stamp: Stamp | None
 
 
 class View(BaseModel):
     """The messages for a session's viewers, ready to send."""
 
     cursor: Cursor
+    channel_stamp: Stamp | None
     settings: str
     """Changes whenever viewers need `session` again."""
     session: str
@@ -32,6 +35,7 @@ async def take_view(session: Session, body: bytes) -> bytes:
     question = ViewQuestion.model_validate_json(body)
     session.watched_at = time.monotonic()
     session.bell.ring()
+    fitted = await fitted_channels(session)
     async with session.turn:
         info, history = session.info(), session.engine.history
         newest, end = session.engine.recent.newest(session.engine.settings), history.end
@@ -50,9 +54,11 @@ async def take_view(session: Session, body: bytes) -> bytes:
         points=points,
         events=events,
         links=links,
+        channel=fitted.channels if earlier or fitted.stamp != question.channel_stamp else None,
     )
     view = View(
         cursor=end,
+        channel_stamp=fitted.stamp,
         settings=info.model_dump_json(exclude={"metrics", "samples"}),
         session=SessionMessage(session=info).model_dump_json(),
         history=earlier and HistoryMessage(points=earlier[0], events=earlier[1], links=earlier_links).model_dump_json(),

@@ -62,7 +62,8 @@ class Viewers:
         try:
             while feed.viewers:
                 started = time.monotonic()
-                question = ViewQuestion(cursor=feed.view and feed.view.cursor, with_history=feed.needs_history)
+                cursor, stamp = (feed.view.cursor, feed.view.channel_stamp) if feed.view else (None, None)
+                question = ViewQuestion(cursor=cursor, with_history=feed.needs_history, channel_stamp=stamp)
                 feed.needs_history = False
                 answer = await self._node.call(session_id, "view", question.model_dump_json().encode())
                 view = View.model_validate_json(answer)

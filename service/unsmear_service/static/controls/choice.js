@@ -37,11 +37,16 @@ export class Choice {
     this.#box.replaceChildren(...this.#keys);
   }
 
-  /** @param {unknown} value the one in force, which may be none of those offered */
-  show(value) {
+  /**
+   * @param {unknown} value the one in force, which may be none of those offered
+   * @param {Record<string, string>} [obstacles] by value, why it cannot be chosen now
+   */
+  show(value, obstacles = {}) {
     const lit = this.#keys.find((key) => key.value === value);
     for (const key of this.#keys) {
       key.ariaPressed = String(key === lit);
+      key.title = obstacles[key.value] ?? "";
+      key.ariaDisabled = key.title ? "true" : null;
       key.tabIndex = key === (lit ?? this.#keys[0]) ? 0 : -1;
     }
   }

@@ -31,6 +31,7 @@ export class LinkControls {
   #snr;
   #fading;
   #channel;
+  #distortion;
   #taps;
 
   /** @param {Change} change */
@@ -42,12 +43,20 @@ export class LinkControls {
       this.#taps.discard();
       change({ channel }, "change");
     });
+    this.#distortion = new Choice("distortion", (name) =>
+      change({ distortion: /** @type {LinkSettings["distortion"]} */ (name) }, "change"),
+    );
     this.#rate.onchange = () => change({ symbol_rate: Number(this.#rate.value) || null });
   }
 
-  /** @param {string[]} names */
-  offerChannels(names) {
-    this.#channel.offer(Object.fromEntries(names.map((name) => [name, name])));
+  /**
+   * @param {string[]} channels
+   * @param {string[]} distortions
+   */
+  offer(channels, distortions) {
+    const labels = (/** @type {string[]} */ names) => Object.fromEntries(names.map((name) => [name, name]));
+    this.#channel.offer(labels(channels));
+    this.#distortion.offer(labels(distortions));
   }
 
   /**
@@ -58,7 +67,8 @@ export class LinkControls {
   show(session, link, complex) {
     this.#snr.show(link.snr_db);
     const cannotFollow = link.outputs > 1 && link.fading === null;
-    this.#fading.show(link.fading, !complex ? "complex only" : cannotFollow ? "one output only" : "");
+    this.#fading.show(link.fading, !complex ? "complex only" : cannotFollow ? "1 output only" : "");
+    this.#distortion.show(link.distortion, complex ? {} : { amplifier: "For complex samples only" });
     this.#channel.show(link.channel);
     this.#taps.show(session, typeof link.channel === "string" ? [] : link.channel, complex);
     const rates = [...new Set([...RATES, link.symbol_rate ?? RATES[0]])].sort((a, b) => a - b);

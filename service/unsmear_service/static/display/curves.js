@@ -1,4 +1,4 @@
-/** The three learning curves, on one axis of symbols: a trace for each session, and the marks of the chosen one. */
+/** The learning curves, on one axis of symbols: a trace for each session, and the marks of the chosen one. */
 
 import { count, short } from "../format.js";
 import { find, FONT, write } from "../page.js";
@@ -34,6 +34,7 @@ class Curve {
   #quantity;
   #labelled;
   #plot;
+  #figure;
   #caption;
   /** @type {{ feeds: Feed[], chosen: Feed, span: Span } | undefined} */
   #view;
@@ -47,7 +48,8 @@ class Curve {
     this.#quantity = quantity;
     this.#labelled = top;
     const box = find(quantity.id, HTMLElement);
-    this.#caption = /** @type {HTMLElement} */ (box.parentElement?.querySelector("output"));
+    this.#figure = /** @type {HTMLElement} */ (box.parentElement);
+    this.#caption = /** @type {HTMLElement} */ (this.#figure.querySelector("output"));
     const axis = {
       font: FONT,
       stroke: () => colour("muted"),
@@ -100,11 +102,14 @@ class Curve {
    */
   draw(feeds, chosen, span) {
     this.#view = { feeds, chosen, span };
+    const { optional, value } = this.#quantity;
+    this.#figure.hidden = Boolean(optional) && !feeds.some((feed) => feed.points.some(value));
+    if (this.#figure.hidden) return;
     const tables = Array.from({ length: TRACES }, (_, trace) => {
       const points = within(feeds[trace]?.points ?? [], span).filter(this.#quantity.shows ?? Boolean);
       return /** @type {[number[], number[]]} */ ([
         points.map((point) => span.place(point.symbols)),
-        points.map(this.#quantity.value),
+        points.map(value),
       ]);
     });
     const heights = [...tables.flatMap(([, values]) => values), ...this.#yardsticks().map(({ height }) => height)];

@@ -5,7 +5,7 @@ import { colour } from "../theme.js";
 
 /** @import { Decided } from "../feed.js" */
 
-const ROW = 18;
+const ROW = 16;
 const LINE = 2 * ROW + 6;
 const HEADING_WIDTH = 54;
 const GAP = 7;

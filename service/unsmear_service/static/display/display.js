@@ -1,8 +1,9 @@
-/** Everything that the page shows of the watched sessions: readouts, scopes, curves, decisions and the race. */
+/** Everything that the page shows of the watched sessions: readouts, scopes, curves, channel, decisions and the race. */
 
 import { count, decibels, nameOf, plural, pointsIn, recentBer } from "../format.js";
 import { find, write } from "../page.js";
 import { colour } from "../theme.js";
+import { drawChannel } from "./channel.js";
 import { Curves } from "./curves.js";
 import { drawDecisions } from "./decisions.js";
 import { writeReadouts } from "./readouts.js";
@@ -32,8 +33,10 @@ export class Display {
       `output ${index + 1} · ${decibels(output.snr_db)}`,
       `BER ${recentBer(metrics.recent_ber === null ? { ...output, recent_ber: null } : output)}`,
     ]);
+    const ink = colour(`trace-${feeds.indexOf(chosen)}`);
     this.#received.draw(received, inputs, complex.received, colour("received"));
-    this.#equalized.draw(symbols, outputs, complex.symbols, colour(`trace-${feeds.indexOf(chosen)}`));
+    this.#equalized.draw(symbols, outputs, complex.symbols, ink);
+    drawChannel(chosen, ink);
     write("received-note", received[0]?.length ? `latest ${plural(received[0].length, "sample")}` : "no samples yet");
     write("equalized-note", errorsAmong(symbols.flat()));
     const strip = drawDecisions(

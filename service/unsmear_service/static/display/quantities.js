@@ -1,4 +1,4 @@
-/** What the three learning curves plot. */
+/** What the learning curves plot. */
 
 import { decibels, errorRate, figure, recentBer, toDecibels } from "../format.js";
 import { optimumAt } from "./yardstick.js";
@@ -15,6 +15,7 @@ import { optimumAt } from "./yardstick.js";
  * @property {(point: Point) => string} text
  * @property {(low: number, high: number) => [number, number]} range
  * @property {(height: number) => string} tick
+ * @property {boolean} [optional] it takes room only once some session has had other than zero
  * @property {number[]} [pitches] the distances that ticks may have
  * @property {(chosen: Feed) => (Stretch & { height: number })[]} [yardsticks]
  * @property {(chosen: Feed, point: Point) => string} [yardstickText]
@@ -47,6 +48,16 @@ export const QUANTITIES = [
     yardsticks: ({ timeline, metrics }) =>
       timeline.optimumSteps(metrics.mode).map(({ from, to, ber }) => ({ from, to, height: decades(ber) })),
     yardstickText: optimumAt,
+  },
+  {
+    id: "network-curve",
+    value: (point) => point.network_gain_db ?? 0,
+    shows: (point) => point.network_gain_db !== null,
+    text: ({ network_gain_db }) => (network_gain_db === null ? "–" : decibels(network_gain_db)),
+    range: (low, high) => [Math.min(0, low), Math.max(1, Math.ceil(high))],
+    tick: figure,
+    pitches: [1, 2, 5, 10, 20],
+    optional: true,
   },
   {
     id: "step-curve",

@@ -34,6 +34,7 @@ export function writeReadouts(feed) {
   write("ber-note", bits ? `${plural(bit_errors, "error")} in ${plural(bits, "bit")}` : "no bits scored yet");
   write("mse", symbols ? decibels(toDecibels(metrics.mse)) : "–");
   write("mse-note", symbols ? `EVM ${(100 * metrics.evm).toFixed(1)}%` : "");
+  writeNetwork(metrics.network_gain_db);
   find("gmi-readout", HTMLElement).hidden = !info.equalizer.llrs;
   write("gmi", metrics.gmi == null ? "–" : figure(metrics.gmi));
   writeProgress(feed);
@@ -44,6 +45,13 @@ function yardstick(feed) {
   if (feed.metrics.recent_ber === null) return "estimated";
   if (feed.metrics.mode === "training") return "aided by training";
   return optimumAt(feed, feed.metrics) || `estimated ${predictedRate(feed.metrics.estimated_ber)}`;
+}
+
+/** @param {number | null} gain in dB */
+function writeNetwork(gain) {
+  find("network-readout", HTMLElement).hidden = gain === null;
+  write("network", gain ? decibels(gain) : "Resting");
+  write("network-note", gain ? "less error" : "takes out 0 dB");
 }
 
 /** @param {Feed} feed */

@@ -130,7 +130,8 @@ class Scope {
       pen.fillRect(box.left, y, box.width, 1);
       if (complex) pen.fillRect(Math.round(box.left + box.width * this.#share(value)), box.top, 1, box.height);
       pen.fillStyle = colour("muted");
-      pen.fillText(figure(centre ? 0 : value), box.left - (outside ? 5 : 0), y, AXIS_WIDTH - 5);
+      if (outside || y > box.top + CAPTION_HEIGHT / 2)
+        pen.fillText(figure(centre ? 0 : value), box.left - (outside ? 5 : 0), y, AXIS_WIDTH - 5);
     }
   }
 

@@ -16,6 +16,21 @@ export const PAPER_RACE = Object.entries({ aecbp: "AECBP", bp: "Plain BP" }).map
   ...ON_THE_PAGE,
 }));
 
+/** @type {NewSession[]} 16-QAM through a filter, a power amplifier and a path with echoes */
+export const NETWORK_RACE = /** @type {const} */ (["mlp", "sequence"]).map((structure) => ({
+  name: structure === "mlp" ? "Default" : "Sequence",
+  equalizer: { structure },
+  link: {
+    modulation: "16qam",
+    channel: [0.25, 1, 0.35],
+    distortion: "amplifier",
+    after: [1, 0.5, 0.25],
+    snr_db: 23,
+    symbol_rate: 2000,
+  },
+  ...ON_THE_PAGE,
+}));
+
 /**
  * All of the sessions, or none if one is refused or the signal aborts. A refusal's `entrant` says which it was.
  * @param {Client} client
