@@ -229,7 +229,7 @@ def test_sqlite_files_that_are_removed_are_written_again(tmp_path):
     with Server(tmp_path, store=f"sqlite:///{path}") as server, Client(server.url) as client:
         names = [client.create(name="before").info.name]
         shutil.rmtree(folder)
-        wait_for(path.exists)
+        wait_for(lambda: "written again" in server.log.read_text())
         path.unlink()
         names.append(client.create(name="after").info.name)
 
