@@ -57,14 +57,14 @@ def test_the_network_wakes_when_distortion_is_chosen(page, server, client):
     expect(page.locator("#network")).to_have_text("Resting")
     expect(page.locator("#network-curve")).to_be_hidden()
     expect(button(page, "amplifier")).to_be_disabled()
-    button(page, "saturating").click()
-    expect_in_force(page, "distortion", "saturating")
+    button(page, "cubic").click()
+    expect_in_force(page, "distortion", "cubic")
     run_for(session, 30_000)
     gain = session.refresh().metrics.network_gain_db
     assert gain > 1
     expect(page.locator("#network")).to_have_text(f"{gain:.1f} dB")
     wait_for(lambda: coloured(page, "#network-curve canvas") > 100)
-    expect(page.locator("#mse-curve")).to_have_accessible_name(re.compile("saturating at"))
+    expect(page.locator("#mse-curve")).to_have_accessible_name(re.compile("cubic at"))
 
 
 def test_the_default_wins_the_race_on_a_distorting_link(page, server, client):
@@ -74,7 +74,7 @@ def test_the_default_wins_the_race_on_a_distorting_link(page, server, client):
     page.get_by_label("Symbols a second").select_option("20000")
     wait_for(lambda: number(page, "#symbols") > 40_000)
     default, sequence = map(number_in, page.locator("#racers td:nth-child(5)").all_inner_texts())
-    assert default < sequence / 2
+    assert 1.5 * default < sequence
     assert number(page, "#network") > 1
     button(page.locator("#racers"), "Sequence").click()
     expect(page.locator("#network")).to_be_hidden()

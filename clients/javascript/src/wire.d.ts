@@ -109,7 +109,6 @@ export interface Metrics extends Point {
   carrier_offset: number;
   phase_ambiguous: boolean;
   gmi: number | null;
-  network_gain_db: number | null;
   /** With several outputs, each one's own figures. */
   outputs: Metrics[] | null;
 }

@@ -132,6 +132,7 @@ class Point(BaseModel):
     bits: int
     bit_errors: int
     trained_symbols: int | None = Field(None, description="Null in the points of an earlier release.")
+    network_gain_db: float | None = None
 
 
 class LinkStep(BaseModel):

@@ -53,7 +53,7 @@ export const QUANTITIES = [
     id: "network-curve",
     value: (point) => point.network_gain_db ?? 0,
     shows: (point) => point.network_gain_db !== null,
-    text: ({ network_gain_db }) => (network_gain_db == null ? "–" : decibels(network_gain_db)),
+    text: ({ network_gain_db }) => (network_gain_db === null ? "–" : decibels(network_gain_db)),
     range: (low, high) => [Math.min(0, low), Math.max(1, Math.ceil(high))],
     tick: figure,
     pitches: [1, 2, 5, 10, 20],
