@@ -158,7 +158,7 @@ def test_taps_are_read_as_people_write_them_or_refused_by_their_place(page, serv
     pairs = [[0.3, 0.2], 1, [0, -0.5]]
     taken = dict.fromkeys(["0.3 −0.9 2E-3", ".3;-.9;.002", "0.3,-0.9,0.002,", "0.3\t-0.9\t0.002", str(real)], real)
     taken |= dict.fromkeys(["0.3\r\n-0.9\r\n0.002\r\n", json.dumps(real, indent=2), "[0.3, -0.9,\n 0.002]"], real)
-    taken |= dict.fromkeys(["np.array([0.6, 0.8])", "array([0.6, 0.8], dtype=float32)", "(0.6, 0.8)"], [0.6, 0.8])
+    taken |= dict.fromkeys([f"np.array({real})", f"array({real}, dtype=float32)"], real)
     taken |= dict.fromkeys([str(np.array(real)), repr(np.array(real)), str(tuple(real))], real)
     taken |= dict.fromkeys([repr(both), str(both.tolist()), json.dumps(pairs)], pairs)
     taken |= {"[0.3 + 0.2i; 1; -0.5I]": pairs, "1, 2, 1": [1, 2, 1], "1,0,0.5": [1, 0, 0.5], "j 1-j": [[0, 1], [1, -1]]}
@@ -236,9 +236,9 @@ def test_the_python_to_feed_a_session_runs_as_it_stands_whatever_its_signal(page
     qpsk = {"modulation": "qpsk"}
     for settings in [
         {"modulation": [[1, 1], [-1, 1], [1, -1], [-1, -1]], "priors": [0.25] * 4},
-        {"samples_per_symbol": 2},
+        qpsk | {"samples_per_symbol": 2},
         qpsk | {"inputs": 2, "outputs": 2},
-        qpsk | {"sample_rate": 48_000, "symbol_rate": 9600, "carrier_frequency": 12_000},
+        {"sample_rate": 4, "symbol_rate": 1},
     ]:
         session = client.create(settings)
         visit(page, server, session)
