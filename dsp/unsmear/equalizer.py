@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from unsmear.constellation import Filter, Reference
 from unsmear.errors import UnsmearError
-from unsmear.inputs import as_labels, as_samples, with_pilots
+from unsmear.inputs import as_labels, as_priors, as_samples, with_pilots
 from unsmear.keywords import EqualizerKeywords, shows_settings
 from unsmear.results import Block, Channel, Metrics, ModeSetting
 from unsmear.settings import EqualizerSettings
@@ -68,11 +68,19 @@ class Equalizer:
         """Equal for two equalizers exactly when they run the same compiled code."""
         return self._chain.kernel_name()
 
-    def process(self, samples: ArrayLike, reference: ArrayLike | None = None, pilots: ArrayLike | None = None) -> Block:
+    def process(
+        self,
+        samples: ArrayLike,
+        reference: ArrayLike | None = None,
+        pilots: ArrayLike | None = None,
+        *,
+        prior_llrs: ArrayLike | None = None,
+    ) -> Block:
         """Equalize a block of any length. `reference` holds the first symbols that start in it.
 
         Several streams are columns: samples of shape (n, `inputs`), and a reference of shape (n, `outputs`).
         `pilots` is true for those of the reference that train even in `decision_directed`, where the rest are scored.
+        `prior_llrs`, shaped like `llrs`, are a decoder's for the first symbols. The LLRs returned are then extrinsic.
 
         Returns the symbols that could be decided: those still inside the delay come with a later block, or `flush`.
 
@@ -84,10 +92,12 @@ class Equalizer:
         """
         block, labels, vetting = self._checked(samples, reference)
         labels = labels if pilots is None else with_pilots(labels, pilots)
+        priors = None if prior_llrs is None else as_priors(prior_llrs, self.settings)
         with self._alone():
             is_usual = (block.dtype.kind == "c") == bool(self.settings.complex_samples)
-            result = self._chain.process(block, labels) if is_usual else self._process_other_kind(block, labels)
-            self._vetting = vetting
+            chain, block = (self._chain, block) if is_usual else self._for_other_kind(block)
+            result = chain.process(block, labels) if priors is None else chain.process_informed(block, labels, priors)
+            self.settings, self._chain, self._vetting = chain.settings, chain, vetting  # last: the block may be refused
             return result
 
     def check(self, samples: ArrayLike, reference: ArrayLike | None = None) -> Reference:
@@ -110,22 +120,20 @@ class Equalizer:
         labels = as_labels(reference, settings.constellation, settings.outputs)
         return block, labels, vetting.after_reference(reference, settings)
 
-    def _process_other_kind(self, block: NDArray[Any], labels: Reference) -> Block:
+    def _for_other_kind(self, block: NDArray[Any]) -> tuple[Chain, NDArray[Any]]:
         """The first samples say whether the stream is complex, unless the settings have."""
         settings, used = self.settings, self.samples_taken or self.metrics.trained_symbols
         if settings.complex_samples:
             if len(block) and not used and settings.constellation.is_complex:
                 raise UnsmearError(f"{settings.constellation} needs complex samples, and these are {block.dtype}")
-            return self._chain.process(block.astype(complex), labels)
+            return self._chain, block.astype(complex)
         if not len(block):
-            return self._chain.process(block.real, labels)
+            return self._chain, block.real
         if used or settings.complex_samples is False:
             raise UnsmearError("these samples are complex, but the stream is real: set complex_samples from the start")
         chain = Chain(settings.replace(complex_samples=True))
         chain.set_mode(self.mode_setting)
-        result = chain.process(block, labels)  # first, so that a refused block changes nothing
-        self.settings, self._chain = chain.settings, chain
-        return result
+        return chain, block
 
     def flush(self) -> Block:
         """End the burst, and return the symbols still inside the delay. What was learnt stays, and indices go on.
@@ -165,7 +173,7 @@ class Equalizer:
 
     @property
     def latency(self) -> int:
-        """Symbols from a symbol's own sample to its decision. With a front end or a preamble, the most that it may be.
+        """Symbols from a symbol's own sample to its decision. With a front end, bursts or frames, the most it may be.
 
         >>> Equalizer().latency, Equalizer(detector="slicer").latency
         (47, 10)

@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from unsmear.constellation import NO_LABEL, PILOT, UNKNOWN, Constellation, Reference
 from unsmear.errors import UnsmearError
+from unsmear.settings import EqualizerSettings
 
+_SUREST = 100  # LLR
 _POINT_TOLERANCE = 0.02  # lets points be typed to two decimals, and is far below any gap between them
 
 
@@ -53,10 +55,27 @@ def as_labels(reference: ArrayLike, constellation: Constellation, outputs: int =
     return labels
 
 
-def check_length(labels: Reference, samples: int, earlier: int, spacing: int) -> None:
+def check_length(labels: NDArray[Any], samples: int, earlier: int, spacing: int, name: str = "the reference") -> None:
     """Refuse more labels than symbols start in so many samples, which follow the `earlier` ones."""
     if len(labels) > (starting := (samples + (earlier - 1) % spacing) // spacing):
-        raise UnsmearError(f"the reference has {len(labels)} symbols, but only {starting} start in this block")
+        raise UnsmearError(f"{name} has {len(labels)} symbols, but only {starting} start in this block")
+
+
+def as_priors(llrs: ArrayLike, settings: EqualizerSettings) -> NDArray[Any]:
+    """With shape (n, outputs, bits). An infinite one is a bit that is known."""
+    if not settings.llrs:
+        raise UnsmearError("prior_llrs needs the setting llrs=True")
+    bits = settings.constellation.bits
+    each = (settings.outputs, bits) if settings.outputs > 1 else (bits,)
+    array = np.asarray(llrs)
+    if array.dtype.kind not in "iuf" or array.shape[1:] != each:
+        wanted = ", ".join(map(str, ("n", *each)))
+        raise UnsmearError(f"prior_llrs must be real numbers of shape ({wanted}), not {array.dtype} of {array.shape}")
+    if (missing := np.isnan(array)).any():
+        raise UnsmearError(
+            f"prior_llrs{np.argwhere(missing)[0].tolist()} is NaN: give 0 for a bit of which nothing is known"
+        )
+    return np.asarray(array.clip(-_SUREST, _SUREST).reshape(-1, settings.outputs, bits))
 
 
 def with_pilots(labels: Reference, pilots: ArrayLike) -> Reference:

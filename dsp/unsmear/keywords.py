@@ -38,6 +38,7 @@ class EqualizerKeywords(TypedDict, total=False):
     training_symbols: int
     after_training: Literal["decision_directed", "frozen"]
     preamble: ArrayLike | None
+    frame: ArrayLike | None
     retrain: bool
     llrs: bool
     seed: int

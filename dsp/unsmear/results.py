@@ -17,12 +17,12 @@ ModeSetting = Literal["auto", "training", "decision_directed", "frozen", "blind"
 
 @dataclass(slots=True)
 class Event:
-    """A change of mode or of lock, or the start of a burst. `mode` and `locked` hold from `symbol` on."""
+    """A change of mode or of lock, or a burst's or a frame's start. `mode` and `locked` hold from `symbol` on."""
 
     symbol: int
     """The sender's index."""
-    kind: Literal["mode", "lock", "burst"]
-    """`mode`, `lock` or `burst`."""
+    kind: Literal["mode", "lock", "burst", "frame"]
+    """`mode`, `lock`, `burst` or `frame`."""
     mode: Mode
     locked: bool
 
@@ -37,7 +37,7 @@ class Block:
     soft: Signal
     """The equalizer's output: float32, or complex64 for a constellation on two rails."""
     events: tuple[Event, ...] = ()
-    """The changes of mode and lock, and the bursts that start, in order."""
+    """The changes of mode and lock, and the bursts and frames found, in order."""
     llrs: NDArray[np.float32] | None = None
     """With the setting `llrs`: log P(0)/P(1) of each bit, with shape (symbols, [outputs,] bits)."""
 

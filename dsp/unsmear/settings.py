@@ -29,6 +29,13 @@ MAX_FEEDBACK_TAPS = 128
 MAX_HIDDEN = 256
 MAX_INPUTS, MAX_OUTPUTS = 8, 4
 MAX_PREAMBLE = 4096
+MAX_FRAME = 2**17
+"""Labels, for all the outputs together."""
+_FEWEST_IN_A_FRAME, _FEWEST_CLOSE, _CLOSE = (
+    8,
+    16,
+    2048,
+)  # known symbols, and those within so many: fewer cannot be found
 SHORTEST_PREAMBLE = 24
 """Known symbols in a row from which a channel can be fitted."""
 _VARIED_WITHIN = 4 * SHORTEST_PREAMBLE  # the last of those known symbols, which must not all be alike
@@ -67,6 +74,7 @@ def _as_list(values: Any) -> Any:
 
 
 Preamble = Annotated[tuple[int, ...], BeforeValidator(_as_list), Field(max_length=MAX_PREAMBLE)]
+Frame = Annotated[tuple[int, ...] | tuple[tuple[int, ...], ...], BeforeValidator(_as_list), Field(max_length=MAX_FRAME)]
 Priors = Annotated[tuple[float, ...], BeforeValidator(_as_list), Field(max_length=MOST_POINTS)]
 
 
@@ -97,6 +105,11 @@ def constellation_of(modulation: NameOrPoints, priors: Priors | None) -> Constel
     return named if priors is None else Constellation.of(named.points, priors, f"shaped {modulation}")
 
 
+def _check_labels(name: str, labels: set[int], size: int) -> None:
+    if strays := labels - {*range(-1, size), UNKNOWN}:
+        raise ValueError(f"{name} has {min(strays)}, but labels are 0 to {size - 1}, or -1 for unknown")
+
+
 class EqualizerSettings(BaseModel):
     """Settings of an equalizer. Those left at null are chosen to work untuned."""
 
@@ -123,6 +136,9 @@ class EqualizerSettings(BaseModel):
     )
     preamble: Preamble | None = Field(
         None, description="The labels that start each burst, with -1 for unknown ones between its pilots."
+    )
+    frame: Frame | None = Field(
+        None, description="The labels of a frame that repeats, with -1 for its data; a column for each output."
     )
     retrain: bool = Field(False, description="Train again on known symbols after losing lock, or at a high BER.")
     llrs: bool = Field(False, description="Also give the log-likelihood ratio of each bit.")
@@ -191,12 +207,33 @@ class EqualizerSettings(BaseModel):
         if self.preamble is None:
             return self
         size, run = len(self.constellation), self.preamble_run
-        if strays := set(self.preamble) - {*range(-1, size), UNKNOWN}:
-            raise ValueError(f"preamble has {min(strays)}, but labels are 0 to {size - 1}, or -1 for unknown")
+        _check_labels("preamble", set(self.preamble), size)
         if run < SHORTEST_PREAMBLE or len(set(self.preamble[max(run - _VARIED_WITHIN, 0) : run])) == 1:
             raise ValueError(f"preamble must start with {SHORTEST_PREAMBLE} known symbols or more, and not all alike")
         if self.preset:
             raise ValueError("the paper has no bursts: leave out the preset to use a preamble")
+        return self
+
+    @model_validator(mode="after")
+    def _check_frame(self) -> Self:
+        if self.frame is None:
+            return self
+        if self.preamble is not None or self.preset:
+            raise ValueError("frame goes with neither preamble, which is for bursts, nor preset: leave one out")
+        widths = {len(row) if isinstance(row, tuple) else 1 for row in self.frame}
+        if widths - {self.outputs} or len(self.frame) * self.outputs > MAX_FRAME:
+            raise ValueError(
+                f"frame must have a column for each of {self.outputs} outputs, and {MAX_FRAME:,} labels at most"
+            )
+        labels, size = np.array(self.frame, object).reshape(-1, self.outputs), len(self.constellation)
+        _check_labels("frame", set(labels.flat), size)
+        known = ((labels >= 0) & (labels < size)).sum(axis=1) == self.outputs
+        close = np.cumsum(np.resize(known, len(known) + _CLOSE))
+        if known.sum() < _FEWEST_IN_A_FRAME or (close[_CLOSE:] - close[:-_CLOSE]).max() < _FEWEST_CLOSE:
+            raise ValueError(
+                f"frame has too few known symbols to be found: it needs {_FEWEST_IN_A_FRAME}, and the stream "
+                f"{_FEWEST_CLOSE} within {_CLOSE:,} symbols"
+            )
         return self
 
     @model_validator(mode="after")

@@ -158,10 +158,11 @@ class ForwardBackward(Shared):
         for state in range(0, states, LANES):
             allowed = spread(1) if label == NO_LABEL else where_less(abs(load(self.labels, state) - label), 0.5, 1, 0)
             reached = spread(-0.0)
+            prior = posteriors.priors.weight(symbol, state) if posteriors.priors.active else spread(1)
             for branch in range(state, states << sizes.bits, states):
                 real, imaginary, squares = self._misses(symbol, branch, sizes)
                 costs = fma(squares, precision, load(self.branches.penalties, branch))
-                weights = likelihood(costs * (GAUSSIAN * f32(sizes.rails)))
+                weights = likelihood(costs * (GAUSSIAN * f32(sizes.rails))) * prior
                 store(self.likelihoods, self._row(symbol, sizes) + branch, weights * allowed)
                 weights *= self._before(symbol, branch, sizes)
                 reached += weights

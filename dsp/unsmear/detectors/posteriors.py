@@ -6,12 +6,13 @@ from typing import Final, Self
 import numpy as np
 
 from unsmear.constellation import NO_LABEL, Labels, Reference
+from unsmear.detectors.priors import FINAL, NONE, PRIOR, Priors
 from unsmear.estimation.evidence import UNLIKELY
 from unsmear.jit.arithmetic import logarithm
 from unsmear.jit.compiling import f32
 from unsmear.jit.lanes import LANES, at_least, at_most, complex_total, fma, load, spread, store, total
 from unsmear.jit.parts import Double, Floats, Scratch
-from unsmear.jit.rails import STRIDE, power, scaled, write
+from unsmear.jit.rails import STRIDE, clipped, power, scaled, write
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
 
@@ -24,6 +25,7 @@ _LEAST_RATIO, _MOST_RATIO = 0.5, 1.5  # while decisions are not in doubt; after 
 _ANOTHER_LINK = f32(2)  # a factor on the variance, beyond which the errors of the past say nothing of the present
 _LOUDEST = 8  # noise: no error counts for more
 _SMALLEST_PRODUCT = 1e-100
+_SUREST = -math.log(UNLIKELY)
 _STRAY_PILOT = f32(4)  # nats: one pilot in fifty may be hit by something that the model does not know
 
 
@@ -38,12 +40,13 @@ class Posteriors(Shared):
     """For each bit, its value at each index."""
     points: Final[Floats]
     """The I rail at each index, and then the Q rail."""
-    priors: Final[Floats]
-    """At each index, over the largest."""
+    shaping: Final[Floats]
+    """The constellation's prior at each index, over the largest."""
     largest_prior: Final[float]
     clear_variance: Final[float]
     """The variance up to which decisions are not in doubt."""
     wanted: Final[bool]
+    priors: Priors
     odds: Floats
     """For each bit of the stride, the weight of a 0; then, a stride on, that of a 1."""
     chances: Scratch
@@ -97,7 +100,8 @@ class Posteriors(Shared):
             bits=shape.bits,
             rails=shape.rails,
             points=np.concatenate([points.real, points.imag]),
-            priors=np.resize(priors / priors.max(), width).astype(np.float32),
+            priors=Priors.of(shape),
+            shaping=np.resize(priors / priors.max(), width).astype(np.float32),
             largest_prior=priors.max(),
             clear_variance=DOUBTFUL * shape.rails * shape.half_gap**2,
             errors=floats(STRIDE * shape.rails),
@@ -139,7 +143,7 @@ class Posteriors(Shared):
         """Take in a symbol's likelihood from the sum of its weights, and of those that its label has `allowed`."""
         prior = self.largest_prior
         if label != NO_LABEL:
-            prior = f32(1) / self.priors[label & self.width - 1]
+            prior = f32(1) / self.shaping[label & self.width - 1]
             self.agreement += at_least(f32(math.log(allowed / weight * prior / self.largest_prior)), -_STRAY_PILOT)
         self.likelihood *= allowed * prior / (variance if self.rails == 2 else math.sqrt(variance))
         if not _SMALLEST_PRODUCT < self.likelihood < 1 / _SMALLEST_PRODUCT:
@@ -150,13 +154,23 @@ class Posteriors(Shared):
         self.likelihood = 1.0
 
     @shared
-    def overrule(self, first: int, last: int, decisions: Labels, known: Reference) -> None:
-        """Decide each bit by its own odds. Known symbols keep the decisions that were made without knowing them."""
+    def overrule(self, first: int, last: int, decisions: Labels, known: Reference, every: bool) -> None:
+        """Decide each bit by its own odds, in `every` symbol or in those with priors, which then leave the odds.
+
+        Known symbols keep the decisions that were made without knowing them.
+        """
+        priors, odds, size = self.priors, self.odds, STRIDE * self.bits
         for symbol in range(first, last):
-            label = 0
-            for at in range(symbol * self.bits, (symbol + 1) * self.bits):
-                label = 2 * label + (self.odds[STRIDE * self.bits + at] > self.odds[at])
-            decisions[symbol] = label if known[symbol] == NO_LABEL else decisions[symbol]
+            label, kind = 0, priors.kinds[symbol]
+            for bit in range(self.bits):
+                at = symbol * self.bits + bit
+                if kind == FINAL:
+                    odds[at], odds[size + at] = math.exp(clipped(priors.given(symbol, bit), _SUREST)), 1
+                label = 2 * label + (odds[size + at] > odds[at])
+                if kind == PRIOR:
+                    odds[size + at] *= math.exp(priors.llr(symbol, bit))
+            if known[symbol] == NO_LABEL and (every or kind != NONE):
+                decisions[symbol] = label
 
     @shared
     def report(self, first: int, last: int, decisions: Labels, sent: Reference, spent: Labels) -> None:
@@ -172,7 +186,12 @@ class Posteriors(Shared):
             store(self.llrs, at, logarithm(zeros / ones))
         for symbol in range(first, last):
             for bit in range(bits):
-                errors += self.chances[(~decisions[symbol] >> bits - 1 - bit & 1) * size + symbol * bits + bit]
+                other = ~decisions[symbol] >> bits - 1 - bit & 1
+                chance = self.chances[other * size + symbol * bits + bit]
+                if self.priors.kinds[symbol] == PRIOR:  # the decision has had the benefit of that
+                    against = math.exp(self.priors.llr(symbol, bit) * f32(2 * other - 1))
+                    chance /= fma(self.chances[(1 - other) * size + symbol * bits + bit], against, chance)
+                errors += chance
             if self.wanted and not spent[symbol] and sent[symbol] != NO_LABEL:
                 for bit in range(bits):
                     product *= self.chances[(sent[symbol] >> bits - 1 - bit & 1) * size + symbol * bits + bit]

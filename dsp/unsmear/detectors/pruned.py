@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.detectors.branches import Branches, labels_of
+from unsmear.detectors.priors import Priors
 from unsmear.detectors.viterbi import WORST, Search
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.integers import count_bits, float_bits, lanes_within, lowest_bit, numbered
@@ -110,11 +111,11 @@ class PrunedViterbi(Search):
         for place in range(first, first + min(self.count, self.capacity)):
             self.costs[place] += WORST if (self.paths[place] ^ path) >> _PATH_BITS - self.bits else f32(0)
 
-    def extend(self, branches: Branches, first: int, last: int) -> None:
+    def extend(self, branches: Branches, priors: Priors, first: int, last: int) -> None:
         count = min(max(self.count, 1), self.capacity)
         for symbol in range(first, last):
             old = (symbol & 1) * self.capacity
-            best = self._score(branches, symbol, old, count)
+            best = self._score(branches, priors, symbol, old, count)
             least = self.candidates[best]
             margin = self._narrowed(count, least) if count << self.bits > self.room else self.margin
             count = self._select(old, count, best, least + margin)
@@ -123,7 +124,7 @@ class PrunedViterbi(Search):
     def _width(self) -> int:
         return max(1 << self.bits, LANES)
 
-    def _score(self, branches: Branches, symbol: int, old: int, count: int) -> int:
+    def _score(self, branches: Branches, priors: Priors, symbol: int, old: int, count: int) -> int:
         """Work out the candidates, and return the place of the least. Each carries its own in its last bits."""
         places = self.capacity * self._width() - 1
         least = numbered(spread(2 * WORST), 0, places)
@@ -136,6 +137,8 @@ class PrunedViterbi(Search):
                     (path << self.bits) + label, received.real, received.imag, self.rails, branch_count
                 )
                 before = fma(load(branches.penalties, branch), branches.noise, self.costs[old + each])
+                if priors.active:
+                    before = fma(priors.cost(symbol, label), branches.noise, before)
                 costs = fma(distances, load(branches.precisions, branch), before)
                 costs = where_less(lane_numbers(), 1 << self.bits, costs, WORST)
                 store(self.candidates, each * self._width() + label, costs)

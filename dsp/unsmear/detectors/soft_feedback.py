@@ -92,6 +92,8 @@ class SoftFeedback(Shared):
                 along, across = load(self.levels, at) - output.real, load(self.levels, width + at) - output.imag
                 squares = fma(along, along, across * across)
                 weights = likelihood(fma(squares, GAUSSIAN * f32(rails) / variance, load(self.energies, at)))
+                if posteriors.priors.active:
+                    weights *= posteriors.priors.weight(symbol, at)
                 store(self.probabilities, at, weights * load(self.present, at))
             weight = whole = posteriors.marginalize(symbol, self.probabilities, posteriors.bits, width)
             if known[symbol] != NO_LABEL:

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from unsmear.detectors.branches import Branches
+from unsmear.detectors.priors import Priors
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.integers import choose, lanes_within, lowest_bit, push_digit
 from unsmear.jit.lanes import LANES, Lanes, at_most, fma, load, lower_half, lowest, store, unzipped, upper_half, zipped
@@ -33,8 +34,8 @@ class Search(Part):
     def make_room(self, looks_ahead: bool) -> None:
         """In Python. Paths that differ only in symbols whose main tap is yet to come are as good as each other."""
 
-    def extend(self, branches: Branches, first: int, last: int) -> None:
-        """Take in these symbols."""
+    def extend(self, branches: Branches, priors: Priors, first: int, last: int) -> None:
+        """Take in these symbols. The `priors` matter only to survivors, since the posteriors then decide."""
         raise NotImplementedError
 
     def best_path(self, symbol: int) -> int:
@@ -80,7 +81,7 @@ class Viterbi(Search):
             store(self.terms, _CONSTANT + branch, unzipped(constants))
 
     @outline
-    def extend(self, branches: Branches, first: int, last: int) -> None:
+    def extend(self, branches: Branches, priors: Priors, first: int, last: int) -> None:
         costs, survivors = load(self.costs, 0), load(self.survivors, 0)
         for symbol in range(first, last):
             by_zero = self._cost(0, branches.received[symbol]) + lower_half(costs)

@@ -129,8 +129,8 @@ class Engine(Part):
         schedule, intake, detector = self.schedule, self.intake, self.detector
         if self.tracker.active:
             self.step_size = self.tracker.step() * f32(self.tracker.adapts)
-        if self.learns_softly():
-            detector.soft.posteriors.overrule(first, last, self.meter.decisions, schedule.pilots)
+        if self.learns_softly() or detector.soft.posteriors.priors.active:
+            detector.soft.posteriors.overrule(first, last, self.meter.decisions, schedule.pilots, self.learns_softly())
         self.meter.score(first, last, self.slicer, intake.labels, schedule.spent)
         if detector.soft.posteriors.auditing:
             detector.soft.posteriors.report(first, last, self.meter.decisions, intake.labels, schedule.spent)
@@ -167,7 +167,8 @@ class Engine(Part):
     def track(self, first: int, last: int) -> None:
         """Have the channel tracker decide these symbols."""
         self.tracker.soft = self.learns_softly()
-        self.tracker.follow(self.structure.forward.line, self.own_sample, self.schedule.pilots, first, last)
+        line, priors = self.structure.forward.line, self.detector.soft.posteriors.priors
+        self.tracker.follow(line, self.own_sample, self.schedule.pilots, priors.kinds, priors.costs, first, last)
 
     def publish_tracker(self, skipped: int, count: int) -> None:
         """Give the detector the tracker's feedback on `count` symbols, before the newest `skipped` of the window."""
@@ -240,6 +241,8 @@ class Engine(Part):
         history.add_samples(
             intake.raw, self.own_sample, motion[PHASE] - motion[FREQUENCY] * intake.reach, motion[FREQUENCY]
         )
+        if posteriors.priors.active:
+            history.add_priors(posteriors.priors.rows)
         if posteriors.doubtful:
             history.add_symbols(posteriors.beliefs, 0, posteriors.doubt, intake.labels, self.schedule.spent)
         else:

@@ -19,6 +19,8 @@ class History(Part):
 
     rails: Static[int]
     advance: Size
+    prior_floats: Size
+    """In a stride."""
     capacity: Size
     """Strides: a power of two."""
     samples: Doubles
@@ -26,6 +28,7 @@ class History(Part):
     """Each symbol's mean."""
     labels: Reference
     """Of those that trained."""
+    priors: Floats
     doubts: Floats
     """For each stride, the sum of its symbols' variances."""
     phases: Doubles
@@ -43,7 +46,9 @@ class History(Part):
         return cls(
             rails=shape.rails,
             advance=shape.advance,
+            prior_floats=STRIDE * (shape.bits + 1),
             capacity=strides,
+            priors=floats(strides * STRIDE * (shape.bits + 1)),
             samples=np.zeros(strides * STRIDE * shape.advance),
             beliefs=floats(strides * STRIDE * shape.rails),
             labels=np.zeros(strides * STRIDE, np.int16),
@@ -66,6 +71,9 @@ class History(Part):
         self.doubts[row] = doubt
         for symbol in range(STRIDE):
             known[row * STRIDE + symbol] = labels[symbol] & PILOT - 1 if spent[symbol] else NO_LABEL
+
+    def add_priors(self, rows: Floats) -> None:
+        copy(self.priors, self._row() * self.prior_floats, rows, 0, self.prior_floats)
 
     def add_evidence(self, evidence: float) -> None:
         self.evidence[self._row()] = evidence

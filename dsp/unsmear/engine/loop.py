@@ -53,6 +53,7 @@ def run(
     singles: Floats,
     doubles: Doubles,
     reference: Reference,
+    priors: Floats,
     started: int,
     decisions: Labels,
     soft: Floats,
@@ -62,9 +63,10 @@ def run(
 ) -> tuple[int, int, int, bool]:
     """Work until the samples run out or there is news for a supervisor.
 
-    The samples are the `singles` or the `doubles`, and the other is empty. The reference and the results hold one
-    output's after another, and go on from symbols `started` and `decided`. Returns the count of samples taken, those
-    two again, and whether there is news. To `flush`, pass room for just the decisions owed, and padding enough.
+    The samples are the `singles` or the `doubles`, and the other is empty. The reference, the priors and the results hold
+    one output's after another. The first goes on from symbol `started`, and the others from `decided`. Returns the count
+    of samples taken, those two again, and whether there is news. To `flush`, pass room for just the decisions owed, and
+    padding enough.
     """
     outputs, taken, news = lead.count(), 0, False
     known, room = len(reference) // outputs, len(decisions) // outputs
@@ -78,7 +80,13 @@ def run(
             break
         if first < last:
             for output in range(outputs):
-                lead.peer(output).prepare(first, last)
+                engine, size = lead.peer(output), len(priors) // outputs
+                if engine.detector.soft.posteriors.priors.active:
+                    start, stop = output * size + decided * (engine.bits + 1), (output + 1) * size
+                    engine.detector.soft.posteriors.priors.take(
+                        priors, start, stop, first, last + engine.detector.latency
+                    )
+                engine.prepare(first, last)
             lead.detector.decide(lead, first, last)
             for output in range(outputs):
                 engine = lead.peer(output)

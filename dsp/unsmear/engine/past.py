@@ -40,6 +40,8 @@ class Past:
     """As they came, with a row for each sample and a column for each channel."""
     beliefs: NDArray[np.complex128]
     labels: Reference
+    priors: NDArray[np.float32]
+    """From symbol `first` on, as `Priors` takes them."""
     turns: NDArray[np.float64]
     """The carrier's phase at each symbol."""
     frequency: float
@@ -75,6 +77,7 @@ def recall(shape: Geometry, engine: Engine, count: int) -> Past:
         samples=in_order(history.samples).reshape(-1, shape.channels),
         beliefs=np.nan_to_num(in_order(history.beliefs).view(shape.points.dtype).astype(complex)),
         labels=in_order(history.labels),
+        priors=in_order(history.priors)[first * history.prior_floats :],
         turns=np.interp(np.arange(strides * STRIDE) / STRIDE, np.arange(strides + 1), ends),
         frequency=float(frequencies[first]),
         doubt=float(history.doubts[rows[first:]].sum()),

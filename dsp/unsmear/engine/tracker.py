@@ -144,8 +144,13 @@ class Tracker(Shared):
         )
 
     @shared
-    def follow(self, line: Floats, origin: int, pilots: Reference, first: int, last: int) -> None:
-        """Decide these symbols, and learn from them. Symbol 0's own first sample is at `line[origin]`."""
+    def follow(
+        self, line: Floats, origin: int, pilots: Reference, kinds: Labels, costs: Floats, first: int, last: int
+    ) -> None:
+        """Decide these symbols, and learn from them. Symbol 0's own first sample is at `line[origin]`.
+
+        `kinds` and `costs` are those of the `Priors`.
+        """
         precursors, advance, window = self.precursors & (SPAN - 1), self.streams * self.parts, self._window()
         for symbol in range(first, last):
             at = origin + (symbol - precursors) * advance
@@ -161,8 +166,9 @@ class Tracker(Shared):
             write(self.outputs, 2 * symbol, 2, output)
             self.decisions[symbol] = label = self.points.nearest(scaled(output, f32(1) / self.gain, 2), f32(0))
             target, doubt = self.points.at(label if pilots[symbol] == NO_LABEL else pilots[symbol]), f32(0)
-            if self.soft and pilots[symbol] == NO_LABEL:
-                target, doubt = self.points.expect(output, at_least(f32(1) - self.gain, _QUIETEST), self.rails)
+            if (self.soft or kinds[symbol]) and pilots[symbol] == NO_LABEL:
+                variance = at_least(f32(1) - self.gain, _QUIETEST)
+                target, doubt = self.points.expect(output, variance, self.rails, costs, symbol * self.points.width)
             self.targets[2 * DECIDED + SPAN + symbol] = doubt
             self.targets[SPAN + symbol], self.targets[DECIDED + SPAN + symbol] = target.real, target.imag
             heard = False

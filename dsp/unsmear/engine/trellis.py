@@ -154,7 +154,7 @@ class Trellis(Detector):
             if not engine.tracker.active:
                 for front in range(start + self.latency, stop + self.latency):
                     self._receive(engine, front)
-            self.viterbi.extend(soft.branches, start + self.latency, stop + self.latency)
+            self.viterbi.extend(soft.branches, soft.posteriors.priors, start + self.latency, stop + self.latency)
             if soft.running:
                 soft.extend(start + self.latency, stop + self.latency, engine.priors())
             if stop & (self.group - 1) == 0 or not self.primed:

@@ -122,6 +122,7 @@ class Smoother(Part):
             for symbol in range(first, last):
                 self.pilots[symbol] = self.sent[symbol] if self.spent[symbol] else NO_LABEL
             self.soft.weigh(first, last, meter.softs, meter.softs, 0, self.pilots)
+            posteriors.overrule(first, last, meter.decisions, self.pilots, False)
             posteriors.report(first, last, meter.decisions, self.sent, self.spent)
         meter.score(first, last, self.slicer, self.sent, self.spent)
 
@@ -147,6 +148,7 @@ def smooth(
     sent: Reference,
     spent: Labels,
     noises: Floats,
+    priors: Floats,
     soft: Floats,
     decisions: Labels,
     llrs: Floats,
@@ -175,6 +177,8 @@ def smooth(
         copy(soft, 2 * done, smoother.meter.softs, 2 * first, 2 * count)
         copy(smoother.sent, first, sent, done, count)
         copy(smoother.spent, first, spent, done, count)
+        if smoother.soft.posteriors.priors.active:
+            smoother.soft.posteriors.priors.take(priors, done * (bits + 1), len(priors), first, first + count)
         smoother.score(first, first + count)
         copy(decisions, done, smoother.meter.decisions, first, count)
         if len(llrs):

@@ -33,7 +33,7 @@ class Smoothing:
         self._notes = np.zeros((len(engines), NOTES, _PAST), np.float32)
         self._soft: Signal = np.empty((len(engines), 0), np.complex64)
 
-    def process(self, soft: Signal, notes: NDArray[np.float32], flush: bool) -> Block:
+    def process(self, soft: Signal, notes: NDArray[np.float32], priors: NDArray[np.float32], flush: bool) -> Block:
         """From the engines' soft outputs and their notes, with a row for each output."""
         shape, outputs = self._shape, len(self._engines)
         link(self.memories[0].state.soft)
@@ -50,7 +50,8 @@ class Smoothing:
             others = (pooled - phases[at]) / np.float32(outputs - 1)
             sent, spent = notes[at, SENT, _PAST:].astype(np.int16), notes[at, SPENT, _PAST:].astype(np.uint8)
             noises, rails = notes[at, NOISE, _PAST:], soft[at].view(np.float32)
-            smooth(memory.root, phases[at], others, sent, spent, noises, rails, decisions[at], llrs[at].ravel())
+            own = priors.reshape(outputs, -1)[at] if len(priors) else priors
+            smooth(memory.root, phases[at], others, sent, spent, noises, own, rails, decisions[at], llrs[at].ravel())
         self._notes = np.zeros_like(notes[..., :_PAST]) if flush else notes[..., count:].copy()
         self._soft, block = soft[:, count:].copy(), Block(start, as_columns(decisions), as_columns(soft[:, :count]))
         block.llrs = as_columns(llrs) if shape.settings.llrs else None

@@ -258,6 +258,26 @@ class Bursts:
 
 
 @dataclass(kw_only=True)
+class FrameState:
+    start: Count | None = None
+    """Symbols from the first that is held to the next frame's first, once that has been found."""
+    delay: Annotated[int, Field(ge=-64, le=64)] = 0
+    """Of the path that was then the strongest."""
+    is_news: bool = False
+    interpolates: bool = False
+
+
+@dataclass(kw_only=True)
+class Frames:
+    """The samples that wait for later pilots, as in `Bursts`, and the `earlier` ones before them."""
+
+    pending: Reals
+    labels: Integers
+    earlier: Reals
+    state: FrameState
+
+
+@dataclass(kw_only=True)
 class Smoothing:
     """For each of several outputs, the symbols that its engine has decided, and whose phase is yet to be smoothed."""
 

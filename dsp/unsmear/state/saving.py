@@ -21,11 +21,11 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from unsmear.errors import UnsmearError
-from unsmear.fields import Octets
+from unsmear.fields import Octets, Singles
 from unsmear.frontend.model import FrontEndModel
 from unsmear.settings import EqualizerSettings
 from unsmear.state import format_1
-from unsmear.state.model import Bursts, Model, Smoothing
+from unsmear.state.model import Bursts, Frames, Model, Smoothing
 from unsmear.vetting import Vetting
 
 FORMAT_VERSION = 3
@@ -71,6 +71,9 @@ class Saved:
     smoothing: Smoothing | None = None
     front_end: FrontEndModel | None = None
     bursts: Bursts | None = None
+    frames: Frames | None = None
+    priors: Singles | None = None
+    """(n, outputs, bits + 1): from the next symbol to be given out on, its LLRs from elsewhere and their kind."""
     exact: Exact | None = None
     vetting: Vetting = field(default_factory=Vetting)
 

@@ -1,4 +1,4 @@
-"""The stages that an equalizer's samples pass through: a front end and a burst finder if need be, then the engine."""
+"""The stages that an equalizer's samples pass through: a front end, and bursts or frames, if need be, then the engine."""
 
 from typing import Any, cast
 
@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 from unsmear.constellation import Filter, Reference
 from unsmear.engine.schedule import MODES
 from unsmear.engine.summary import coefficients
+from unsmear.errors import UnsmearError
 from unsmear.fields import mismatch
 from unsmear.frontend import model as front_end_model
 from unsmear.frontend.raw_input import RawInput
+from unsmear.inputs import check_length
 from unsmear.jit.memory import Memory
 from unsmear.results import Block, Metrics, ModeSetting
 from unsmear.settings import EqualizerSettings
 from unsmear.state import saving
 from unsmear.stream.bursts import Bursts
 from unsmear.stream.core import Core
+from unsmear.stream.frames import Frames
 from unsmear.stream.outputs import Outputs
 from unsmear.structures.defaults import resolve
 
@@ -49,24 +52,40 @@ class Chain:
         resolved = resolve(given.replace(**recovered))
         self.settings = resolved.model_copy(update={name: getattr(given, name) for name in recovered})
         self.core = (Outputs if given.outputs > 1 else Core)(resolved)
-        self._resolved, self._bursts = resolved, Bursts(self.core) if given.preamble else None
-        self._receiver = self._bursts or self.core
+        self._resolved, self._holding = (
+            resolved,
+            Bursts(self.core) if given.preamble else Frames(self.core) if given.frame else None,
+        )
+        self._receiver = self._holding or self.core
         self.latency = sum(
-            stage.latency for stage in (self.raw and self.raw.front_end, self._bursts, self.core) if stage
+            stage.latency for stage in (self.raw and self.raw.front_end, self._holding, self.core) if stage
         )
 
     def compile(self) -> None:
         type(self.core)(self._resolved).compile()
         if self.raw:
             RawInput(self.settings).flush()
-        if self._bursts:
-            self._bursts.compile()
+        if self._holding:
+            self._holding.compile()
 
     def kernel_name(self) -> str:
         return str(self.core.memories[0].type) + (f"+{self.raw.front_end.memory.type}" if self.raw else "")
 
     def process(self, samples: NDArray[Any], labels: Reference) -> Block:
         return self._receiver.process(*self.raw.process(samples, labels) if self.raw else (samples, labels))
+
+    def process_informed(self, samples: NDArray[Any], labels: Reference, llrs: NDArray[Any]) -> Block:
+        """With priors for the first symbols that start in the samples."""
+        if self.raw and self.samples_taken:
+            raise UnsmearError("with a front end, prior_llrs must come with the first samples: start from a copy")
+        if not self.raw:
+            waiting = self.core.engine.intake.filled + sum(
+                len(each.samples) for each in (self.core.backlog, self._holding) if each
+            )
+            for name, values in (("the reference", labels), ("prior_llrs", llrs)):
+                check_length(values, len(samples), waiting, self.core.shape.spacing, name)
+        self.core.add_priors(self.core.started + (len(self._holding.labels) if self._holding else 0), llrs)
+        return self.process(samples, labels)
 
     def flush(self) -> Block:
         if not self.raw:
@@ -90,7 +109,7 @@ class Chain:
     def samples_taken(self) -> int:
         if self.raw:
             return self.raw.memory.state.samples_taken
-        return self.core.engine.intake.samples_taken + (len(self._bursts.samples) if self._bursts else 0)
+        return self.core.engine.intake.samples_taken + (len(self._holding.samples) if self._holding else 0)
 
     @property
     def mode_setting(self) -> ModeSetting:
@@ -121,12 +140,14 @@ class Chain:
     def load(self, saved: saving.Saved) -> None:
         """Go on from the models, and bit for bit if this code saved them. The chain must be new."""
         self.core.install(saved)
+        if saved.priors is not None:
+            self.core.install_priors(saved.priors)
         if self.raw:
             if saved.front_end is None:
                 raise mismatch("front_end")
             front_end_model.install(self.raw, saved.front_end, self.settings.constellation)
-        if self._bursts:
-            self._bursts.install(saved.bursts)
+        if self._holding:
+            self._holding.load(saved)
         if saved.exact and saved.exact.fingerprint == self._fingerprint():
             self._restore(saved.exact)
 
@@ -148,5 +169,6 @@ class Chain:
     def _models(self) -> saving.Saved:
         saved = self.core.save(self.settings)
         saved.front_end = front_end_model.to_model(self.raw) if self.raw else None
-        saved.bursts = self._bursts.to_model() if self._bursts else None
+        if self._holding:
+            self._holding.save(saved)
         return saved

@@ -5,13 +5,14 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.constellation import Reference, Signal
+from unsmear.constellation import NO_LABEL, PILOT, Reference, Signal
+from unsmear.detectors.priors import PRIOR, Priors
 from unsmear.engine.assembly import build_engine
 from unsmear.engine.carrier import PHASE
 from unsmear.engine.engine import Engine
 from unsmear.engine.learnt import learnt_channel
 from unsmear.engine.loop import NOTES, run
-from unsmear.engine.schedule import MODES
+from unsmear.engine.schedule import MODES, TRAINING
 from unsmear.engine.summary import to_metrics
 from unsmear.estimation.channel import EARLY
 from unsmear.fields import mismatch
@@ -23,6 +24,7 @@ from unsmear.results import Block, Channel, Event, Metrics, Mode
 from unsmear.settings import EqualizerSettings
 from unsmear.state.engine import Backlog, check_exact, install, to_model
 from unsmear.state.saving import Saved
+from unsmear.stream.priors import PriorQueue
 from unsmear.structures.defaults import Resolved
 from unsmear.structures.geometry import REVIEW, Geometry
 from unsmear.structures.linear import Linear
@@ -55,13 +57,15 @@ class Core:
             engine.addresses[:] = [memory.address for memory in self.memories]
             supervisor.instruct()
         self.backlog: Backlog | None = None
-        self.latency = self.shape.reach
+        self.latency, self.priors = self.shape.reach, PriorQueue(settings.outputs, self.shape.bits)
 
     def _link(self) -> None:
         """Get the shared code that the kernel may call. The tracker's waits until the supervisor starts it."""
         engine, self._linked = self.engine, True
         link(engine.detector.soft)
         link(engine.detector.soft.posteriors)
+        if any(each.active for each in (*self._prior_takers(), *Core._prior_takers(self))):
+            link(engine.detector.soft.posteriors.priors)
         if is_a(engine.structure, Linear):
             link(engine.structure.solver)
         if engine.tracker.active:
@@ -70,10 +74,41 @@ class Core:
             if network.awake:
                 link(network)
 
+    def _prior_takers(self) -> list[Priors]:
+        return [engine.detector.soft.posteriors.priors for engine in self.engines]
+
+    @property
+    def given_out(self) -> int:
+        """Symbols."""
+        return self.engine.meter.symbols
+
+    @property
+    def started(self) -> int:
+        """The index of the next symbol to start."""
+        return self.engine.meter.symbols + self._owed() + (len(self.backlog.labels) if self.backlog else 0)
+
+    def trains(self, labels: Reference) -> NDArray[np.bool_]:
+        """Which of these next symbols will. The others may steer nothing."""
+        schedule, known = self.engine.schedule, labels != NO_LABEL
+        within_budget = (known.cumsum(axis=0) <= schedule.budget) & schedule.trains_known()
+        return np.asarray(known & ((labels >= PILOT) | within_budget | (schedule.setting == TRAINING)))
+
+    def add_priors(self, first: int, llrs: NDArray[Any], kind: int = PRIOR) -> None:
+        """For symbols that are yet to start, with shape (n, outputs, bits)."""
+        self.priors.drop(self.given_out)
+        self.priors.add(first, llrs, kind)
+        self._await_priors()
+
+    def _await_priors(self) -> None:
+        for priors in self._prior_takers():
+            priors.active, self._linked = True, False
+
     def compile(self) -> None:
         """Uses up a new core."""
         self.flush()
         self.supervisors[0].controls.compile()
+        if self.settings.frame:
+            link(self._prior_takers()[0])
 
     def process(self, samples: NDArray[Any], labels: Reference) -> Block:
         spacing = self.shape.spacing
@@ -134,6 +169,7 @@ class Core:
             phases = engine.intake.carrier.motion.generations()[:, PHASE]
             phases -= phases[0].copy()
             supervisor.instruct()
+        self.priors = PriorQueue(len(self.engines), self.shape.bits)
 
     def _take_backlog(self, backlog: Backlog) -> Block:
         self.backlog = None
@@ -151,6 +187,7 @@ class Core:
         events: list[Event] = []
         if not self._linked:
             self._link()
+        priors = self.priors.floats(start, room + shape.reach) if len(self.priors.rows) else _NO_FLOATS
         chunk, labels, widened, started, count = _NO_SAMPLES, labels.ravel("F"), 0, 0, 0
         while True:
             if not len(chunk):
@@ -158,7 +195,7 @@ class Core:
                 widened += len(chunk) // channels
             singles, doubles = (chunk, _NO_SAMPLES) if chunk.itemsize == 4 else (_NO_FLOATS, chunk)
             taken, started, count, news = run(
-                root, flush, singles, doubles, labels, started, decisions, soft, llrs, notes, count
+                root, flush, singles, doubles, labels, priors, started, decisions, soft, llrs, notes, count
             )
             if news:
                 self._attend()
@@ -197,7 +234,9 @@ class Core:
 
     def save(self, settings: EqualizerSettings) -> Saved:
         first, *further = (to_model(self.shape, engine, self.backlog, at) for at, engine in enumerate(self.engines))
-        return Saved(settings=settings, model=first, further_outputs=tuple(further))
+        self.priors.drop(self.given_out)
+        priors = self.priors.rows if len(self.priors.rows) else None
+        return Saved(settings=settings, model=first, further_outputs=tuple(further), priors=priors)
 
     def install(self, saved: Saved) -> None:
         """Go on from these models. The engines must be new."""
@@ -208,6 +247,10 @@ class Core:
         self.backlog = Backlog(backlogs[0].samples, np.hstack([backlog.labels for backlog in backlogs]))
         for supervisor in self.supervisors:
             supervisor.instruct()
+
+    def install_priors(self, rows: NDArray[np.float32]) -> None:
+        self.priors.install(rows, self.given_out)
+        self._await_priors()
 
     def check_restored(self) -> None:
         for engine in self.engines:

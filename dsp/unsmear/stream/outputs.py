@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unsmear.detectors.priors import Priors
 from unsmear.engine.loop import NOTES
 from unsmear.engine.summary import to_metrics
 from unsmear.outputs.phase import LOOKAHEAD
@@ -45,6 +46,14 @@ class Outputs(Core):
             self.memories += self._smoothing.memories
             self.latency += LOOKAHEAD
 
+    def _prior_takers(self) -> list[Priors]:
+        """A `Smoothing` takes them in place of the engines, whose decisions only steer."""
+        return [each.priors for _, each in self._smoothing.scores] if self._smoothing else super()._prior_takers()
+
+    @property
+    def given_out(self) -> int:
+        return self._smoothing.scores[0][0].symbols if self._smoothing else super().given_out
+
     def _attend(self) -> None:
         unlocked = sum(not engine.status.locked for engine in self.engines)
         due = any(engine.monitor.due for engine in self.engines) and self.engine.monitor.reviews % GEAR == 0
@@ -63,7 +72,8 @@ class Outputs(Core):
 
         if self._smoothing:
             soft, notes = whole.soft.reshape(outputs, room), notes.reshape(NOTES, outputs, room).swapaxes(0, 1)
-            block = self._smoothing.process(soft[:, :count], notes[..., :count], flush)
+            priors = self.priors.floats(self.given_out, room + LOOKAHEAD)
+            block = self._smoothing.process(soft[:, :count], notes[..., :count], priors, flush)
             return replace(block, events=whole.events)
         llrs = None if whole.llrs is None else columns(whole.llrs)
         return Block(whole.start, columns(whole.decisions), columns(whole.soft), whole.events, llrs)

@@ -55,13 +55,17 @@ class Points(Shared):
         along, across = load(self.values, first) - output.real, load(self.values, self.width + first) - output.imag
         return fma(along, along, across * across)
 
-    def expect(self, output: complex, variance: float, rails: int) -> tuple[complex, float]:
-        """The mean and variance of the symbol, for a filter's output with this mean squared error."""
+    def expect(self, output: complex, variance: float, rails: int, priors: Floats, first: int) -> tuple[complex, float]:
+        """The mean and variance of the symbol, for a filter's output with this mean squared error.
+
+        From `first` on, `priors` has a further handicap for each label.
+        """
         weights, reals, imaginaries, squares = spread(0), spread(0), spread(0), spread(0)
         for at in range(0, self.width, LANES):
             costs = fma(self.distances(at, output), f32(1) / variance, load(self.handicaps, at))
             weight, along = likelihood(costs * (GAUSSIAN * f32(rails))), load(self.values, at)
             across = load(self.values, self.width + at)
+            weight *= likelihood(load(priors, first + at) * (GAUSSIAN * f32(rails)))
             weights, reals, imaginaries = weights + weight, fma(weight, along, reals), fma(weight, across, imaginaries)
             squares = fma(weight, fma(along, along, across * across), squares)
         share = f32(1) / total(weights)

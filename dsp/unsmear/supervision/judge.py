@@ -66,6 +66,8 @@ class Trial:
         """`best` is to go on. While none is better than noise, `likeliest` is the one that comes nearest."""
         waiting = self._engine.intake.raw[self._engine.own_sample : shape.lead]
         self._samples = np.concatenate([past.samples.ravel(), waiting])
+        ahead = self._engine.detector.soft.posteriors.priors.rows[STRIDE * (shape.bits + 1) :]
+        self._priors = np.concatenate([past.priors, ahead])
         known = past.labels[past.first :]
         self._labels = np.append(np.where(known == NO_LABEL, known, known | PILOT), [NO_LABEL] * shape.reach)
         self._labels = self._labels.astype(np.int16)
@@ -139,6 +141,7 @@ class Trial:
                 _NOTHING,
                 samples,
                 labels,
+                self._priors,
                 started,
                 decisions,
                 soft,

@@ -1,0 +1,137 @@
+"""Expectation propagation: detects a block of any constellation, at a cost that grows with the channel's length squared.
+
+Each symbol has a Gaussian stand-in for its constellation. A pass solves the linear model for all of them at once, and then
+moves each stand-in to where it gives the mean and the variance that the points themselves would.
+"""
+
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unsmear.constellation import NO_LABEL, Constellation, Reference
+from unsmear.estimation.channel import Doubles
+from unsmear.estimation.cholesky import Complexes, square
+from unsmear.estimation.evidence import GAUSSIAN, likelihood
+from unsmear.jit.compiling import f32, inline, kernel
+from unsmear.jit.lanes import LANES, at_most, fma, load, lowest, padded, spread, store, total
+from unsmear.jit.parts import Floats
+
+_DAMPING = 0.35  # of each move: with more, stand-ins settle on wrong points
+_CERTAIN = 1e-5  # the variance of a symbol that is known
+_SETTLED = 1e-3  # a variance below which no further pass changes a symbol
+
+
+class Propagation:
+    """Its results are for each symbol, whose `known` label is a prior that is certain."""
+
+    def __init__(self, constellation: Constellation, known: Reference) -> None:
+        width, is_known = padded(len(constellation)), known != NO_LABEL
+        self._constellation, self._is_known = constellation, is_known
+        points, handicaps = np.resize(constellation.points, width), np.full(width, 1e9)
+        handicaps[: len(constellation)] = -np.log(constellation.priors + 1e-30)
+        self._points: Final = np.concatenate([points.real, points.imag, handicaps]).astype(np.float32)
+        self.means = np.where(is_known, constellation.points[known % len(constellation)], 0).astype(complex)
+        self.variances = np.where(is_known, 0.0, 1.0)
+        self._stand_ins, self._spreads = self.means.copy(), np.where(is_known, _CERTAIN, 1.0)
+        self._weights = np.zeros((len(known), width), np.float32)
+
+    def run(self, band: Complexes, matched: Complexes, passes: int) -> bool:
+        """For the likelihood exp(2 Re zᴴx - xᴴGx), with z `matched` and G[t, t - k] at `band[t, k]`.
+
+        Returns whether every symbol has settled.
+        """
+        rails = self._constellation.rails
+        if rails == 1:
+            band, matched = band.real.astype(complex), matched.real.astype(complex)
+        scratch = np.zeros((2, len(band) + band.shape[1], band.shape[1]), complex)
+        for _ in range(passes):
+            estimates = matched + self._stand_ins * (rails / 2) / self._spreads
+            _solve(band, (rails / 2) / self._spreads, estimates, scratch[0], scratch[1])
+            state = self._stand_ins, self._spreads, self.means, self.variances, self._weights
+            _match(self._points, rails / 2, self._is_known, estimates, scratch[1, :, 0].real.copy(), *state)
+            if self.variances.max(initial=0) < _SETTLED:
+                return True
+        return False
+
+    def llrs(self) -> NDArray[np.float32]:
+        """Zero for a known symbol."""
+        ones = (np.arange(self._weights.shape[1])[:, None] >> np.arange(self._constellation.bits)[::-1] & 1).astype("f")
+        return np.asarray(np.log((self._weights @ (1 - ones) + 1e-30) / (self._weights @ ones + 1e-30)))
+
+
+@kernel
+def _solve(band: Complexes, ridges: Doubles, values: Complexes, factor: Complexes, inverse: Complexes) -> None:
+    """With A = G + `ridges` = L D Lᴴ, turn `values` into A⁻¹ times them, and find A⁻¹'s band (Takahashi).
+
+    `factor[t, k]` is L[t, t - k], with 1 / D in place of the ones, and `inverse[t, k]` is A⁻¹[t + k, t].
+    """
+    count, width = band.shape
+    for row in range(count):
+        pivot = band[row, 0].real + ridges[row]
+        for back in range(min(width - 1, row), 0, -1):
+            entry = band[row, back]
+            for further in range(back + 1, min(width, row + 1)):
+                entry -= inverse[0, further] * factor[row - back, further - back].conjugate()
+            inverse[0, back], factor[row, back] = entry, entry * factor[row - back, 0].real
+            pivot -= square(entry) * factor[row - back, 0].real
+            values[row] -= factor[row, back] * values[row - back]
+        factor[row, 0] = 1 / max(pivot, ridges[row])
+    for row in range(count - 1, -1, -1):
+        reach, own, value = min(width, count - row), factor[row, 0].real, values[row] * factor[row, 0].real
+        for ahead in range(1, reach):
+            entry = 0j
+            for other in range(1, ahead + 1):
+                entry -= inverse[row + other, ahead - other] * factor[row + other, other]
+            for other in range(ahead + 1, reach):
+                entry -= inverse[row + ahead, other - ahead].conjugate() * factor[row + other, other]
+            inverse[row, ahead] = entry
+            own -= (factor[row + ahead, ahead].conjugate() * entry).real
+            value -= factor[row + ahead, ahead].conjugate() * values[row + ahead]
+        inverse[row, 0], values[row] = own, value
+
+
+@inline
+def _moments(points: Floats, centre: complex, precision: float, weights: Floats) -> tuple[complex, float]:
+    """The mean and the variance of a point, under a Gaussian. `weights` gets each one's."""
+    width, least = len(weights), spread(1e30)
+    for at in range(0, width, LANES):
+        along, across = load(points, at) - centre.real, load(points, width + at) - centre.imag
+        store(weights, at, fma(fma(along, along, across * across), precision, load(points, 2 * width + at)))
+        least = at_most(load(weights, at), least)
+    best, whole, reals, imaginaries, squares = lowest(least), spread(0), spread(0), spread(0), spread(0)
+    for at in range(0, width, LANES):
+        weight = likelihood((load(weights, at) - best) * (f32(2) * GAUSSIAN))
+        along, across = load(points, at), load(points, width + at)
+        whole, reals, imaginaries = whole + weight, fma(weight, along, reals), fma(weight, across, imaginaries)
+        squares = fma(weight, fma(along, along, across * across), squares)
+        store(weights, at, weight)
+    mean = complex(total(reals) / total(whole), total(imaginaries) / total(whole))
+    return mean, total(squares) / total(whole) - square(mean)
+
+
+@kernel
+def _match(
+    points: Floats,
+    half: float,
+    known: NDArray[np.bool_],
+    estimates: Complexes,
+    doubts: Doubles,
+    stand_ins: Complexes,
+    spreads: Doubles,
+    means: Complexes,
+    variances: Doubles,
+    weights: Floats,
+) -> None:
+    """`half` is that of the rails, which turns a precision into the inverse of a variance."""
+    for at in range(len(known)):
+        if not known[at]:
+            own = half / spreads[at]
+            precision = max(1 / doubts[at] - own, 1e-6)  # of what the samples and the other symbols say
+            pull = estimates[at] * (1 / doubts[at]) - stand_ins[at] * own
+            mean, variance = _moments(points, pull * (1 / precision), precision, weights[at])
+            means[at], variances[at] = mean, max(variance, _CERTAIN)
+            needed = half / variances[at] - precision
+            if needed > half:
+                stand_ins[at] += _DAMPING * ((mean * (half / variances[at]) - pull) * (1 / needed) - stand_ins[at])
+                spreads[at] += _DAMPING * (half / needed - spreads[at])

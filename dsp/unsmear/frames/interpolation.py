@@ -1,0 +1,67 @@
+"""Estimates a fading channel between probes and detects the data there, each in turn."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unsmear.constellation import NO_LABEL, Constellation, Reference
+from unsmear.detectors.propagation import Propagation
+from unsmear.estimation.channel import EARLY, SPAN
+from unsmear.estimation.cholesky import Complexes
+from unsmear.estimation.fading import CELL, DELAYS, Fading
+
+_MARGIN = 4 * CELL  # symbols that are detected on either side of those wanted, since the ends lack neighbours
+_PASSES = (4, 4, 8)  # of the detector, between which the channel is fitted again
+_IMPULSE = 30  # times the mean power, which no fade reaches
+
+
+def between_probes(
+    samples: Complexes, known: Reference, wanted: slice, constellation: Constellation, gap: int
+) -> NDArray[np.float32] | None:
+    """The LLRs of the `wanted` symbols, unless the channel stands still or is too fast for probes that are `gap` apart.
+
+    `samples` has a row for each symbol and a column for each stream.
+    """
+    labels = np.pad(known, (SPAN - 1, EARLY), constant_values=NO_LABEL)
+    beliefs = Propagation(constellation, labels)
+    streams = [stream for stream in map(_levelled, samples.T) if stream.any()]
+    fits = [fit for stream in streams if len((fit := Fading(stream, beliefs.means, beliefs.variances, gap)).delays)]
+    if not any(fit.moves for fit in fits) or any(fit.is_too_fast for fit in fits):
+        return None
+    first, last = max(wanted.start - _MARGIN, 0), min(wanted.stop + _MARGIN, len(known))
+    near = slice(first, last + len(DELAYS) - 1)
+    detector = Propagation(constellation, labels[near])
+    for turn, passes in enumerate(_PASSES):
+        for fit in fits * (turn > 0):
+            beliefs.means[near], beliefs.variances[near] = detector.means, detector.variances
+            fit.refit(beliefs.means, beliefs.variances)
+        if detector.run(*_normal_equations(fits, first, last), passes):
+            break
+    return detector.llrs()[wanted.start - first + SPAN - 1 :][: wanted.stop - wanted.start]
+
+
+def _levelled(stream: Complexes) -> Complexes:
+    """With no offset and unit power, and zero for samples that are missing or impulses."""
+    valid = np.isfinite(stream)
+    for _ in range(2):
+        count = max(int(valid.sum()), 1)
+        stream = np.where(valid, stream - stream[valid].sum() / count, 0)
+        stream /= np.linalg.norm(stream) / count**0.5 or 1
+        valid &= abs(stream) ** 2 < _IMPULSE
+    return stream
+
+
+def _normal_equations(fits: list[Fading], first: int, last: int) -> tuple[Complexes, Complexes]:
+    """Of these samples, for the symbols that reach them."""
+    count, width = last - first, max(int(np.ptp(fit.delays)) if len(fit.delays) else 0 for fit in fits) + 1
+    band, matched = np.zeros((count + len(DELAYS) - 1, width), complex), np.zeros(count + len(DELAYS) - 1, complex)
+    for fit in fits:
+        times, cells = (np.arange(first, last) - (CELL - 1) / 2) / CELL, np.arange(len(fit.taps))
+        samples = fit.samples.ravel()[first:last]
+        precisions = (samples != 0) / np.interp(times, cells, fit.noises())
+        taps = {delay: np.interp(times, cells, fit.taps[:, delay]) for delay in fit.delays.tolist()}
+        for delay, tap in taps.items():
+            rows, weighted = slice(len(DELAYS) - 1 - delay, len(band) - delay), tap.conj() * precisions
+            matched[rows] += weighted * samples
+            for later in (later for later in taps if later >= delay):
+                band[rows, later - delay] += weighted * taps[later]
+    return band, matched
