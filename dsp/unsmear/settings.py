@@ -37,7 +37,8 @@ _FEWEST_IN_A_FRAME, _FEWEST_CLOSE, _CLOSE = (
     2048,
 )  # known symbols, and those within so many: fewer cannot be found
 SHORTEST_PREAMBLE = 24
-"""Known symbols in a row from which a channel can be fitted."""
+"""Known symbols in a row from which alone a channel can be fitted."""
+_SHORTEST_WORD, _FEWEST_BITS = 10, 16  # with which the data can still confirm a match
 _VARIED_WITHIN = 4 * SHORTEST_PREAMBLE  # the last of those known symbols, which must not all be alike
 MAX_TRELLIS_BITS = 12  # 4,096 branches
 _MOST_BITS_FOR_A_TRELLIS = 4  # by default: with more points, a trellis of a single symbol takes ten times as long
@@ -135,7 +136,7 @@ class EqualizerSettings(BaseModel):
         "decision_directed", description="The mode that follows training."
     )
     preamble: Preamble | None = Field(
-        None, description="The labels that start each burst, with -1 for unknown ones between its pilots."
+        None, description="The labels that start each burst, with -1 for data ahead of its word or between pilots."
     )
     frame: Frame | None = Field(
         None, description="The labels of a frame that repeats, with -1 for its data; a column for each output."
@@ -197,19 +198,21 @@ class EqualizerSettings(BaseModel):
         return detectors[0] == "trellis" and not (spared and "slicer" in detectors)
 
     @property
-    def preamble_run(self) -> int:
-        """How many known symbols the preamble starts with."""
-        labels, size = self.preamble or (), len(self.constellation)
-        return next((at for at, label in enumerate(labels) if not 0 <= label < size), len(labels))
+    def preamble_word(self) -> slice:
+        """The run of known symbols by which a burst is found: the first that is long, or else the longest."""
+        known = [0 <= label < len(self.constellation) for label in self.preamble or ()]
+        runs = [slice(*ends) for ends in np.flatnonzero(np.diff([False, *known, False])).reshape(-1, 2).tolist()]
+        return max(runs, key=lambda run: min(run.stop - run.start, SHORTEST_PREAMBLE), default=slice(0, 0))
 
     @model_validator(mode="after")
     def _check_preamble(self) -> Self:
         if self.preamble is None:
             return self
-        size, run = len(self.constellation), self.preamble_run
-        _check_labels("preamble", set(self.preamble), size)
-        if run < SHORTEST_PREAMBLE or len(set(self.preamble[max(run - _VARIED_WITHIN, 0) : run])) == 1:
-            raise ValueError(f"preamble must start with {SHORTEST_PREAMBLE} known symbols or more, and not all alike")
+        _check_labels("preamble", set(self.preamble), len(self.constellation))
+        word = self.preamble[self.preamble_word]
+        fewest = max(_SHORTEST_WORD, -(-_FEWEST_BITS // self.constellation.bits))
+        if len(word) < fewest or len(set(word[-_VARIED_WITHIN:])) == 1:
+            raise ValueError(f"preamble must have {fewest} known symbols in a row or more, and not all alike")
         if self.preset:
             raise ValueError("the paper has no bursts: leave out the preset to use a preamble")
         return self

@@ -4,7 +4,7 @@ Each symbol has a Gaussian stand-in for its constellation. A pass solves the lin
 moves each stand-in to where it gives the mean and the variance that the points themselves would.
 """
 
-from typing import Final
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,34 @@ from unsmear.jit.compiling import f32, inline, kernel
 from unsmear.jit.lanes import LANES, at_most, fma, load, lowest, padded, spread, store, total
 from unsmear.jit.parts import Floats
 
-_DAMPING = 0.35  # of each move: with more, stand-ins settle on wrong points
+_DAMPING = 0.6  # of each move
+_WARINESS = 0.25  # of the samples' variance, which a stand-in keeps: a surer one would settle on a wrong point
 _CERTAIN = 1e-5  # the variance of a symbol that is known
 _SETTLED = 1e-3  # a variance below which no further pass changes a symbol
+
+
+class Stream(NamedTuple):
+    """One sample for each symbol, and its channel."""
+
+    samples: Complexes
+    precisions: Doubles
+    """Of each sample's noise."""
+    taps: dict[int, Any]
+    """By delay: a number, or one for each sample."""
+
+
+def normal_equations(streams: list[Stream], span: int) -> tuple[Complexes, Complexes]:
+    """For `Propagation.run`. The symbols start `span - 1` before the samples, and every delay is less than `span`."""
+    count = len(streams[0].samples) + span - 1
+    width = max(max(stream.taps, default=0) - min(stream.taps, default=0) for stream in streams) + 1
+    band, matched = np.zeros((count, width), complex), np.zeros(count, complex)
+    for samples, precisions, taps in streams:
+        for delay, tap in taps.items():
+            rows, weighted = slice(span - 1 - delay, count - delay), np.conj(tap) * precisions
+            matched[rows] += weighted * samples
+            for later in (later for later in taps if later >= delay):
+                band[rows, later - delay] += weighted * taps[later]
+    return band, matched
 
 
 class Propagation:
@@ -34,7 +59,7 @@ class Propagation:
         self.means = np.where(is_known, constellation.points[known % len(constellation)], 0).astype(complex)
         self.variances = np.where(is_known, 0.0, 1.0)
         self._stand_ins, self._spreads = self.means.copy(), np.where(is_known, _CERTAIN, 1.0)
-        self._weights = np.zeros((len(known), width), np.float32)
+        self._weights, self._sums = np.zeros((2, len(known), width), np.float32)
 
     def run(self, band: Complexes, matched: Complexes, passes: int) -> bool:
         """For the likelihood exp(2 Re zᴴx - xᴴGx), with z `matched` and G[t, t - k] at `band[t, k]`.
@@ -50,14 +75,15 @@ class Propagation:
             _solve(band, (rails / 2) / self._spreads, estimates, scratch[0], scratch[1])
             state = self._stand_ins, self._spreads, self.means, self.variances, self._weights
             _match(self._points, rails / 2, self._is_known, estimates, scratch[1, :, 0].real.copy(), *state)
+            self._sums += self._weights
             if self.variances.max(initial=0) < _SETTLED:
                 return True
         return False
 
     def llrs(self) -> NDArray[np.float32]:
-        """Zero for a known symbol."""
+        """Zero for a known symbol. Each pass has a say, since the last alone is too sure of what it has got wrong."""
         ones = (np.arange(self._weights.shape[1])[:, None] >> np.arange(self._constellation.bits)[::-1] & 1).astype("f")
-        return np.asarray(np.log((self._weights @ (1 - ones) + 1e-30) / (self._weights @ ones + 1e-30)))
+        return np.asarray(np.log((self._sums @ (1 - ones) + 1e-30) / (self._sums @ ones + 1e-30)))
 
 
 @kernel
@@ -93,7 +119,7 @@ def _solve(band: Complexes, ridges: Doubles, values: Complexes, factor: Complexe
 
 @inline
 def _moments(points: Floats, centre: complex, precision: float, weights: Floats) -> tuple[complex, float]:
-    """The mean and the variance of a point, under a Gaussian. `weights` gets each one's."""
+    """The mean and the variance of a point, under a Gaussian. `weights` gets each one's probability."""
     width, least = len(weights), spread(1e30)
     for at in range(0, width, LANES):
         along, across = load(points, at) - centre.real, load(points, width + at) - centre.imag
@@ -106,6 +132,8 @@ def _moments(points: Floats, centre: complex, precision: float, weights: Floats)
         whole, reals, imaginaries = whole + weight, fma(weight, along, reals), fma(weight, across, imaginaries)
         squares = fma(weight, fma(along, along, across * across), squares)
         store(weights, at, weight)
+    for at in range(0, width, LANES):
+        store(weights, at, load(weights, at) / total(whole))
     mean = complex(total(reals) / total(whole), total(imaginaries) / total(whole))
     return mean, total(squares) / total(whole) - square(mean)
 
@@ -131,7 +159,8 @@ def _match(
             pull = estimates[at] * (1 / doubts[at]) - stand_ins[at] * own
             mean, variance = _moments(points, pull * (1 / precision), precision, weights[at])
             means[at], variances[at] = mean, max(variance, _CERTAIN)
-            needed = half / variances[at] - precision
+            wary = half / (variances[at] + _WARINESS / precision)
+            needed = wary - precision
             if needed > half:
-                stand_ins[at] += _DAMPING * ((mean * (half / variances[at]) - pull) * (1 / needed) - stand_ins[at])
+                stand_ins[at] += _DAMPING * ((mean * wary - pull) * (1 / needed) - stand_ins[at])
                 spreads[at] += _DAMPING * (half / needed - spreads[at])

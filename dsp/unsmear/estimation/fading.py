@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 from unsmear.estimation.channel import EARLY, SPAN, Doubles
 from unsmear.estimation.cholesky import Complexes
@@ -20,9 +21,11 @@ CELL = 16
 DELAYS = np.arange(-EARLY, SPAN)
 
 _SPREADS = 4e-3 * 2 ** (np.arange(-15, 1) / 2)  # cycles a symbol
+_USUAL = 9  # the place among those of 5e-4, from which the search starts
 _ALIASED = 0.3  # cycles from one probe to the next, from which they cannot tell how fast the taps move
 _GROUP = 8  # cells over which a new tap is sought coherently
 _ROUNDS = 12  # at the most: each may add taps, and lowers the noise that hides weaker ones
+_NEARLY = 0.7  # of the best delay's evidence: less may be only a sidelobe of the probe
 _SETTLED = 0.8  # a noise that falls by less is near its end
 _FAINTEST_MODE, _LEAST_NOISE = 1e-6, 1e-5  # of a tap's power, and of the samples'
 
@@ -48,7 +51,7 @@ class Fading:
         """Invalid samples are zero. The known symbols come at least once in each `gap`."""
         self.samples, self._cells = samples.reshape(-1, CELL).copy(), len(samples) // CELL
         self._fastest = max(int(np.searchsorted(_SPREADS, _ALIASED / gap)) - 1, 1)
-        self._pace, self.noise, self._powers = self._fastest - 1, 1.0, np.zeros(len(DELAYS))
+        self._pace, self.noise, self._powers = min(self._fastest - 1, _USUAL), 1.0, np.zeros(len(DELAYS))
         self.taps, self._doubts = np.zeros((self._cells, len(DELAYS)), complex), np.zeros((self._cells, len(DELAYS)))
         """For each cell and delay, with their variances."""
         self._believe(means, variances)
@@ -107,7 +110,7 @@ class Fading:
         groups = energies.sum(axis=0) ** 2 / (energies**2).sum(axis=0)
         ratios = (abs(sums) ** 2).sum(axis=0) / energies.sum(axis=0) * (self._powers == 0)
         evidence = np.array([surprise(max(ratio, 1), 2 * count) for ratio, count in zip(ratios, groups, strict=True)])
-        added = evidence > max(SURE, evidence.max() / 2)
+        added = evidence > max(SURE, evidence.max() * _NEARLY)
         self._powers[added] = ((ratios - 1) * groups / energies.sum(axis=0))[added]
         self._doubts[:, added] = self._powers[added]
         return bool(added.any())
@@ -125,18 +128,19 @@ class Fading:
             pairs = (modes[:, :, None] * modes[:, None]).reshape(len(modes), -1)
             gram = (grams.reshape(len(modes), -1).T @ pairs).reshape(len(delays), len(delays), modes.shape[1], -1)
             gram = gram.swapaxes(1, 2).reshape(len(delays) * modes.shape[1], -1)
-            root = np.linalg.inv(np.linalg.cholesky(gram + np.eye(len(gram))))
-            whitened = root @ (projections.T @ modes).ravel()
-            return np.vdot(whitened, whitened).real + 2 * np.log(root.diagonal().real).sum(), root, whitened
+            factor = lapack.zpotrf(gram + np.eye(len(gram)), lower=True)[0]
+            whitened = lapack.ztrtrs(factor, (projections.T @ modes).ravel(), lower=True)[0]
+            return np.vdot(whitened, whitened).real - 2 * np.log(factor.diagonal().real).sum(), factor, whitened
 
         for step in (-1, 1) * searches:
             while 0 <= self._pace + step <= self._fastest and solved(self._pace + step)[0] > solved(self._pace)[0]:
                 self._pace += step
         self._take(*solved(self._pace)[1:], weights)
 
-    def _take(self, root: Complexes, whitened: Complexes, weights: Doubles) -> None:
-        """The posterior, whose covariance is `root`'s adjoint times itself. Powers and noise follow MacKay's rules."""
+    def _take(self, factor: Complexes, whitened: Complexes, weights: Doubles) -> None:
+        """The posterior, given the Cholesky `factor` of its precision. Powers and noise follow MacKay's rules."""
         delays, modes = self.delays, _modes(self._cells, _SPREADS[self._pace])
+        root = lapack.ztrtri(factor, lower=True)[0]
         amounts, root = (root.conj().T @ whitened).reshape(len(delays), -1), root.reshape(len(root), len(delays), -1)
         covariances = root.transpose(1, 2, 0).conj() @ root.swapaxes(0, 1)
         determined = modes.shape[1] - np.trace(covariances, axis1=1, axis2=2).real

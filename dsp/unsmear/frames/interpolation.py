@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import NO_LABEL, Constellation, Reference
-from unsmear.detectors.propagation import Propagation
+from unsmear.detectors.propagation import Propagation, Stream, normal_equations
 from unsmear.estimation.channel import EARLY, SPAN
 from unsmear.estimation.cholesky import Complexes
 from unsmear.estimation.fading import CELL, DELAYS, Fading
 
 _MARGIN = 4 * CELL  # symbols that are detected on either side of those wanted, since the ends lack neighbours
-_PASSES = (4, 4, 8)  # of the detector, between which the channel is fitted again
+_PASSES = (3, 3, 6)  # of the detector, between which the channel is fitted again
 _IMPULSE = 30  # times the mean power, which no fade reaches
 
 
@@ -34,7 +34,7 @@ def between_probes(
         for fit in fits * (turn > 0):
             beliefs.means[near], beliefs.variances[near] = detector.means, detector.variances
             fit.refit(beliefs.means, beliefs.variances)
-        if detector.run(*_normal_equations(fits, first, last), passes):
+        if detector.run(*normal_equations([_stream(fit, first, last) for fit in fits], len(DELAYS)), passes):
             break
     return detector.llrs()[wanted.start - first + SPAN - 1 :][: wanted.stop - wanted.start]
 
@@ -50,18 +50,8 @@ def _levelled(stream: Complexes) -> Complexes:
     return stream
 
 
-def _normal_equations(fits: list[Fading], first: int, last: int) -> tuple[Complexes, Complexes]:
-    """Of these samples, for the symbols that reach them."""
-    count, width = last - first, max(int(np.ptp(fit.delays)) if len(fit.delays) else 0 for fit in fits) + 1
-    band, matched = np.zeros((count + len(DELAYS) - 1, width), complex), np.zeros(count + len(DELAYS) - 1, complex)
-    for fit in fits:
-        times, cells = (np.arange(first, last) - (CELL - 1) / 2) / CELL, np.arange(len(fit.taps))
-        samples = fit.samples.ravel()[first:last]
-        precisions = (samples != 0) / np.interp(times, cells, fit.noises())
-        taps = {delay: np.interp(times, cells, fit.taps[:, delay]) for delay in fit.delays.tolist()}
-        for delay, tap in taps.items():
-            rows, weighted = slice(len(DELAYS) - 1 - delay, len(band) - delay), tap.conj() * precisions
-            matched[rows] += weighted * samples
-            for later in (later for later in taps if later >= delay):
-                band[rows, later - delay] += weighted * taps[later]
-    return band, matched
+def _stream(fit: Fading, first: int, last: int) -> Stream:
+    times, cells = (np.arange(first, last) - (CELL - 1) / 2) / CELL, np.arange(len(fit.taps))
+    samples = fit.samples.ravel()[first:last]
+    taps = {delay: np.interp(times, cells, fit.taps[:, delay]) for delay in fit.delays.tolist()}
+    return Stream(samples, (samples != 0) / np.interp(times, cells, fit.noises()), taps)

@@ -50,7 +50,7 @@ def with_preamble(settings: EqualizerSettings, pattern: Pattern) -> EqualizerSet
 def occurrences(samples: Sliceable, settings: EqualizerSettings, stretch: range) -> Iterator[int]:
     """The symbols in the stretch at which the settings' preamble starts."""
     step, points = settings.samples_per_symbol, _points(settings)
-    finder, at = Finder(points, np.iscomplexobj(samples[:1])), max(stretch.start, 0)
+    finder, at = Finder(settings, np.iscomplexobj(samples[:1])), max(stretch.start, 0)
     last = min(stretch.stop, len(samples) // step - len(points) + 1)
     while at < last:
         frame = samples[at * step : (at + finder.frame) * step].astype(np.result_type(samples[:1], float))
@@ -106,4 +106,4 @@ def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
 
 
 def _points(settings: EqualizerSettings) -> NDArray[Any]:
-    return settings.constellation.points[list((settings.preamble or ())[: settings.preamble_run])]
+    return settings.constellation.points[list((settings.preamble or ())[settings.preamble_word])]

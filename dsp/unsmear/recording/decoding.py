@@ -72,7 +72,9 @@ class Pass:
     @classmethod
     def through_bursts(cls, settings: EqualizerSettings, samples: Sliceable) -> "Pass":
         """From the recording's start, with an equalizer that trains on each preamble by itself."""
-        equalizer = Equalizer(settings.replace(training_symbols=settings.preamble_run))
+        equalizer = Equalizer(
+            settings.replace(training_symbols=settings.preamble_word.stop - settings.preamble_word.start)
+        )
         return cls(equalizer, samples, UNTRAINED, None, None, log=BurstLog(settings))
 
     @classmethod

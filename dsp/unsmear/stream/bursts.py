@@ -4,6 +4,7 @@ import numpy as np
 
 from unsmear.bursts.finder import Finder
 from unsmear.constellation import NO_LABEL, PILOT
+from unsmear.detectors.priors import FINAL
 from unsmear.fields import mismatch
 from unsmear.inputs import valid_labels
 from unsmear.results import Block
@@ -21,33 +22,38 @@ class Bursts(Holding):
         settings = core.settings
         preamble = valid_labels(np.array(settings.preamble), settings.constellation)
         self._preamble = preamble[:, None] | PILOT
-        self._points = settings.constellation.points[preamble[: settings.preamble_run]]
-        self._finder = Finder(self._points, bool(settings.complex_samples))
+        self._finder = Finder(settings, bool(settings.complex_samples))
         self.latency = self._finder.frame
         self._since_start = len(preamble)
 
     def compile(self) -> None:
-        Finder(self._points, False).compile()  # not this stream's, which may be at work
+        Finder(self._core.settings, False).compile()  # not this stream's, which may be at work
 
     def flush(self) -> Block:
         block, self._since_start = super().flush(), len(self._preamble)
         return block
 
     def _advance(self, is_last: bool) -> list[Block]:
-        blocks, spacing, size = [], self._spacing, self._finder.frame * self._spacing
-        cleared, least = 0, len(self._points) if is_last else self._finder.frame
+        blocks, spacing, finder = [], self._spacing, self._finder
+        cleared, least, size = 0, finder.word.stop if is_last else finder.frame, finder.frame * spacing
         while len(frame := self.samples[cleared * spacing :][:size]) >= least * spacing:
             frame = np.pad(frame, ((0, size - len(frame)), (0, 0)), "edge") if len(frame) < size else frame
-            passed, found = self._finder.search(frame.reshape(self._finder.frame, -1))
+            passed, found = finder.search(frame.reshape(finder.frame, -1))
             cleared = min(cleared + passed, len(self.samples) // spacing)
-            if found and len(self.samples) >= (cleared + len(self._points)) * spacing:
+            if found and len(self.samples) >= (cleared + finder.word.stop) * spacing:
                 blocks.append(self._release(cleared))
-                if found := not self._core.explains_better(self.samples, self._points):
-                    blocks.append(self._core.begin_burst(self.samples, self._points))
-                    self._since_start = 0
+                if found := not self._core.explains_better(self.samples, finder.points):
+                    blocks.append(self._begin())
                 cleared = int(not found)
-            cleared += len(self._points) * found
+            cleared += finder.word.stop * found
         return [*blocks, self._release(cleared)]
+
+    def _begin(self) -> Block:
+        core, finder, self._since_start = self._core, self._finder, 0
+        block = core.begin_burst(self.samples, finder.points[: len(self.samples) // self._spacing])
+        if len(finder.llrs):
+            core.add_priors(core.started, finder.llrs[:, None], FINAL)
+        return block
 
     def _release(self, count: int) -> Block:
         pilots = self._preamble[self._since_start :][:count]

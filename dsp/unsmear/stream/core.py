@@ -107,7 +107,7 @@ class Core:
         """Uses up a new core."""
         self.flush()
         self.supervisors[0].controls.compile()
-        if self.settings.frame:
+        if self.settings.frame or self.settings.preamble_word.start:
             link(self._prior_takers()[0])
 
     def process(self, samples: NDArray[Any], labels: Reference) -> Block:

@@ -68,7 +68,7 @@ def resolve(given: EqualizerSettings) -> Resolved:
     if rule in BLIND_RULES and "training_symbols" not in given.model_fields_set:
         values["training_symbols"] = 0
     elif given.preamble and "training_symbols" not in given.model_fields_set:
-        values["training_symbols"] = given.preamble_run
+        values["training_symbols"] = len(given.preamble[given.preamble_word])
     values.setdefault("supervised", not given.rule or all(getattr(given, name) is None for name in _OWN_CONSTANTS))
     blueprint(given).fill_defaults(values, given)
     if _state_bytes(values, given) > _LARGEST_STATE and given.least_squares is None:

@@ -61,7 +61,8 @@ class Preambles:
     def _ahead(self, raw: Doubles, preamble: Signal) -> tuple[Complexes, Symbols]:
         """With silence before them."""
         count = min(len(preamble), _LONGEST_FIT)
-        self._symbols = self._symbols or Symbols.of(np.pad(preamble[:count], (SPAN - 1, 0))[:, None])
+        if not self._symbols or not np.array_equal(self._symbols.matrix[:, SPAN - 1], preamble[:count]):
+            self._symbols = Symbols.of(np.pad(preamble[:count], (SPAN - 1, 0))[:, None])
         samples = self._leveller.levelled(raw[: count * self._shape.spacing])
         return np.concatenate([np.zeros((EARLY, samples.shape[1])), samples]), self._symbols
 
