@@ -31,11 +31,8 @@ MAX_INPUTS, MAX_OUTPUTS = 8, 4
 MAX_PREAMBLE = 4096
 MAX_FRAME = 2**17
 """Labels, for all the outputs together."""
-_FEWEST_IN_A_FRAME, _FEWEST_CLOSE, _CLOSE = (
-    8,
-    16,
-    2048,
-)  # known symbols, and those within so many: fewer cannot be found
+_FEWEST_IN_A_FRAME = 8  # known symbols: fewer cannot be found
+_FEWEST_CLOSE, _CLOSE = 16, 2048  # nor can fewer within so many symbols
 SHORTEST_PREAMBLE = 24
 """Known symbols in a row from which alone a channel can be fitted."""
 _SHORTEST_WORD, _FEWEST_BITS = 10, 16  # with which the data can still confirm a match

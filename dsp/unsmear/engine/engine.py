@@ -128,7 +128,7 @@ class Engine(Part):
         """Count and score the symbols that the detector has just decided."""
         schedule, intake, detector = self.schedule, self.intake, self.detector
         if self.tracker.active:
-            self.step_size = self.tracker.step() * f32(self.tracker.adapts)
+            self.step_size = self.tracker.bank.step() * f32(self.tracker.adapts)
         if self.learns_softly() or detector.soft.posteriors.priors.active:
             detector.soft.posteriors.overrule(first, last, self.meter.decisions, schedule.pilots, self.learns_softly())
         self.meter.score(first, last, self.slicer, intake.labels, schedule.spent)

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from unsmear.constellation import NO_LABEL, PILOT, Labels, Reference
+from unsmear.estimation.cholesky import Complexes
 from unsmear.jit.buffers import copy
 from unsmear.jit.parts import Double, Doubles, Floats, Part, Size, Static
 from unsmear.jit.rails import STRIDE
@@ -12,6 +13,7 @@ from unsmear.structures.geometry import Geometry, floats
 
 _MOST_STRIDES = 64  # they hold 64 pilots of the sparsest usual kind, which is enough to fit a channel
 _MOST_SAMPLES = 2**16
+_BELIEVED = 2 * _MOST_STRIDES  # strides: late echoes reach back beyond the oldest sample
 
 
 class History(Part):
@@ -25,7 +27,7 @@ class History(Part):
     """Strides: a power of two."""
     samples: Doubles
     beliefs: Floats
-    """Each symbol's mean."""
+    """Each symbol's mean, in a longer ring."""
     labels: Reference
     """Of those that trained."""
     priors: Floats
@@ -50,7 +52,7 @@ class History(Part):
             capacity=strides,
             priors=floats(strides * STRIDE * (shape.bits + 1)),
             samples=np.zeros(strides * STRIDE * shape.advance),
-            beliefs=floats(strides * STRIDE * shape.rails),
+            beliefs=floats(_BELIEVED * STRIDE * shape.rails),
             labels=np.zeros(strides * STRIDE, np.int16),
             doubts=floats(strides),
             phases=np.zeros(strides),
@@ -67,7 +69,7 @@ class History(Part):
 
     def add_symbols(self, beliefs: Floats, first: int, doubt: float, labels: Reference, spent: Labels) -> None:
         row, known = self._row(), self.labels
-        copy(self.beliefs, row * STRIDE * self.rails, beliefs, first, STRIDE * self.rails)
+        copy(self.beliefs, (self.strides - 1 & _BELIEVED - 1) * STRIDE * self.rails, beliefs, first, STRIDE * self.rails)
         self.doubts[row] = doubt
         for symbol in range(STRIDE):
             known[row * STRIDE + symbol] = labels[symbol] & PILOT - 1 if spent[symbol] else NO_LABEL
@@ -81,6 +83,12 @@ class History(Part):
     def evidence_of(self, symbols: int) -> float:
         """In Python: that of the last so many."""
         return float(self.evidence[np.arange(self.strides - symbols // STRIDE, self.strides) % self.capacity].sum())
+
+    def believed(self, symbols: int) -> Complexes:
+        """In Python: the last so many, with silence before the burst."""
+        places = np.arange(self.strides * STRIDE - symbols, self.strides * STRIDE)
+        rails = self.beliefs.reshape(-1, self.rails)[places % (_BELIEVED * STRIDE)]
+        return np.asarray(np.nan_to_num(rails @ np.array([1, 1j])[: self.rails]) * (places >= 0))
 
     def _row(self) -> int:
         return self.strides - 1 & self.capacity - 1

@@ -7,6 +7,7 @@ from unsmear.engine.levelling import Doubles, Leveller
 from unsmear.engine.past import Window, recall, reviews_kept
 from unsmear.estimation.channel import EARLY, SPAN
 from unsmear.estimation.cholesky import Complexes
+from unsmear.estimation.echoes import REMEMBERED
 from unsmear.estimation.evidence import SURE
 from unsmear.results import Channel
 from unsmear.structures.geometry import REVIEW, Geometry
@@ -35,9 +36,10 @@ def _as_levelled(shape: Geometry, engines: list[Engine], leveller: Leveller) -> 
     engine = engines[shape.output]
     tracker, age = engine.tracker, engine.monitor.reviews - engine.status.since
     if tracker.active:
-        loop = tracker.taps.reshape(-1, tracker.streams, 2, SPAN)[tracker.best % len(tracker.errors)]
-        taps[EARLY - tracker.precursors :][:SPAN] = (np.array([1, 1j]) @ loop).T[::-1][: 2 * SPAN]
-        return taps, tracker.noises.astype(float), 1 / tracker.step()
+        near, echoes = tracker.channel(0)
+        taps = np.zeros((EARLY + REMEMBERED + 1, taps.shape[1]), complex)
+        taps[EARLY - tracker.precursors :][:SPAN], taps[EARLY + echoes.delays] = near[::-1], echoes.taps
+        return taps, tracker.bank.noises.astype(float), 1 / tracker.bank.step()
     # Where the link has changed for the worse, only the symbols since then show it as it is.
     changed = not engine.status.locked or engine.status.least_error < engine.monitor.usual / 2
     count = min(reviews_kept(engine), max(age, 1) if changed else REVIEW) * REVIEW

@@ -20,6 +20,7 @@ from unsmear.estimation.channel import (
     sample_phases,
 )
 from unsmear.estimation.cholesky import Complexes
+from unsmear.estimation.echoes import REMEMBERED, Echoes, pursue
 from unsmear.estimation.evidence import SURE
 from unsmear.estimation.spectrum import spectral_line
 from unsmear.jit.rails import STRIDE
@@ -39,6 +40,8 @@ class Past:
     samples: NDArray[np.float64]
     """As they came, with a row for each sample and a column for each channel."""
     beliefs: NDArray[np.complex128]
+    remembered: NDArray[np.complex128]
+    """The beliefs before symbol `first`, as far as echoes reach."""
     labels: Reference
     priors: NDArray[np.float32]
     """From symbol `first` on, as `Priors` takes them."""
@@ -71,11 +74,13 @@ def recall(shape: Geometry, engine: Engine, count: int) -> Past:
 
     phases, frequencies = history.phases[rows], history.frequencies[rows]
     ends = np.append(phases, phases[-1:] + frequencies[-1:] * STRIDE)
+    beliefs = history.believed(max(strides * STRIDE, count + REMEMBERED))
     return Past(
         first=first * STRIDE,
         count=count,
         samples=in_order(history.samples).reshape(-1, shape.channels),
-        beliefs=np.nan_to_num(in_order(history.beliefs).view(shape.points.dtype).astype(complex)),
+        beliefs=beliefs[len(beliefs) - strides * STRIDE :],
+        remembered=beliefs[: len(beliefs) - count][-REMEMBERED:],
         labels=in_order(history.labels),
         priors=in_order(history.priors)[first * history.prior_floats :],
         turns=np.interp(np.arange(strides * STRIDE) / STRIDE, np.arange(strides + 1), ends),
@@ -123,6 +128,17 @@ class Window:
         return fit_channel(
             self._samples[: count + EARLY], symbols, turns, choices=choices if span > SPAN else PRECURSORS
         )
+
+    def cancel_echoes(self, fit: ChannelFit, kept: NDArray[np.int64]) -> Echoes:
+        """Take out of the samples the late ones that this fit misses. Those at the `kept` delays may be in a fade."""
+        past, shift = self._pasts[self._shape.output], fit.precursors
+        symbols = np.append(past.remembered, past.beliefs[past.first :])
+        found, echoes = pursue(fit.misses, symbols, (kept + shift).tolist())
+        if found:
+            rows, turns = slice(EARLY - shift, EARLY - shift + past.count), self._turns(self._phases, self._frequency)
+            self._samples[rows] -= echoes * (1 if turns is None else np.exp(2j * np.pi * turns[rows]))
+        taps = np.array([*found.values()], complex).reshape(-1, echoes.shape[1])
+        return Echoes(np.array([*found], np.int64) - shift, taps, past.remembered)
 
     def harden(self) -> None:
         """Take each belief for a point. Faint ones would only be fitted by a faint channel, which gives them again."""

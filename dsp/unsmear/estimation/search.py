@@ -33,11 +33,11 @@ class Match(NamedTuple):
 def correlation(samples: NDArray[Any], symbols: NDArray[Any], lags: range, step: int = 1) -> NDArray[Any]:
     """For each lag, the sum of `samples[lag + step * k] * symbols[k].conj()`. Samples beyond the ends are zero.
 
-    The rows of `symbols` are separate patterns.
+    Leading axes are separate problems.
     """
     pulses = np.zeros((*symbols.shape[:-1], symbols.shape[-1] * step), np.complex64)
     pulses[..., ::step] = symbols
-    size = scipy.fft.next_fast_len(max(len(samples), lags.stop + pulses.shape[-1], len(samples) - lags.start))
+    size = scipy.fft.next_fast_len(max(lags.stop + pulses.shape[-1], samples.shape[-1] - min(lags.start, 0)))
     product = scipy.fft.fft(samples.astype(np.complex64), size) * scipy.fft.fft(pulses, size).conj()
     return np.asarray(scipy.fft.ifft(product, overwrite_x=True).take(np.arange(lags.start, lags.stop), -1, mode="wrap"))
 

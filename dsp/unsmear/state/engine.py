@@ -15,6 +15,8 @@ from unsmear.engine.schedule import AUTO, BLIND_MODE, MODES, TRAINING
 from unsmear.engine.summary import surprise
 from unsmear.errors import UnsmearError
 from unsmear.estimation.channel import SPAN
+from unsmear.estimation.cholesky import Complexes
+from unsmear.estimation.echoes import MOST_ECHOES, REMEMBERED, Echoes
 from unsmear.fields import mismatch, shaped
 from unsmear.inputs import valid_labels
 from unsmear.jit.memory import is_a
@@ -270,14 +272,27 @@ def _streams(shape: Geometry) -> NDArray[np.intp]:
 
 def _channel(shape: Geometry, engine: Engine) -> saved.Channel:
     tracker, streams = engine.tracker, _streams(shape)
-    loops = tracker.taps.reshape(-1, tracker.streams, 2, SPAN)
+    taps, echoes = tracker.channel(engine.position)
+    late = saved.Echoes(delays=echoes.delays, taps=_pairs(echoes.taps.T[streams]), symbols=_pairs(echoes.symbols))
     return saved.Channel(
-        taps=loops[tracker.best % len(loops), streams].swapaxes(1, 2)[:, ::-1],
+        taps=_pairs(taps.T[streams, ::-1]),
         precursors=tracker.precursors,
-        noises=tracker.noises[streams],
+        noises=tracker.bank.noises[streams],
         forward=tracker.forward.reshape(-1, 2, SPAN)[streams].swapaxes(1, 2),
         feedback=tracker.feedback.reshape(2, SPAN).T[::-1],
+        echoes=late if len(echoes.delays) else None,
     )
+
+
+def _pairs(values: Complexes) -> NDArray[np.float32]:
+    return np.stack([values.real, values.imag], axis=-1, dtype=np.float32)
+
+
+def _late(model: saved.Echoes, streams: NDArray[np.intp], all_streams: int) -> Echoes:
+    delays = shaped("channel.echoes.delays", model.delays, range(MOST_ECHOES + 1))
+    taps = np.zeros((all_streams, len(delays)), complex)
+    taps[streams] = shaped("channel.echoes.taps", model.taps, len(streams), len(delays), 2) @ np.array([1, 1j])
+    return Echoes(delays, taps.T, shaped("channel.echoes.symbols", model.symbols, REMEMBERED, 2) @ np.array([1, 1j]))
 
 
 def _install_channel(shape: Geometry, engine: Engine, model: saved.Channel) -> None:
@@ -286,7 +301,9 @@ def _install_channel(shape: Geometry, engine: Engine, model: saved.Channel) -> N
     taps[streams] = shaped("channel.taps", model.taps, len(streams), SPAN, 2) @ np.array([1, 1j])
     noises[streams] = np.maximum(shaped("channel.noises", model.noises, len(streams)), _LEAST_NOISE)
     targets = engine.structure.feedback.line[: engine.structure.feedback.origin].reshape(-1, shape.rails)
-    tracker.start(taps.T[::-1], noises, model.precursors, targets @ np.array([1, 1j])[: shape.rails], 0)
+    echoes = Echoes.none(tracker.streams, targets @ np.array([1, 1j])[: shape.rails])
+    echoes = _late(model.echoes, streams, tracker.streams) if model.echoes else echoes
+    tracker.start(taps.T[::-1], noises, model.precursors, echoes, 0)
     forward = shaped("channel.forward", model.forward, len(streams), SPAN, 2)
     tracker.forward.reshape(-1, 2, SPAN)[streams] = forward.swapaxes(1, 2)
     tracker.feedback[:] = shaped("channel.feedback", model.feedback, SPAN, 2)[::-1].T.ravel()

@@ -91,6 +91,16 @@ class Trellis:
 
 
 @dataclass(kw_only=True)
+class Echoes:
+    delays: Integers
+    """In symbols."""
+    taps: Singles
+    """(samples_per_symbol * inputs, delays, 2)."""
+    symbols: Singles
+    """(n, 2): the latest targets, oldest first."""
+
+
+@dataclass(kw_only=True)
 class Channel:
     """A moving channel, as the tracker has it."""
 
@@ -104,6 +114,7 @@ class Channel:
     """Shaped like `taps`: the DFE last solved from them, on the samples from the first tap's on."""
     feedback: Singles
     """(symbols, 2): what it takes away for each past decision, the latest's first."""
+    echoes: Echoes | None = None
 
 
 @dataclass(kw_only=True)

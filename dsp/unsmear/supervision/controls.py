@@ -12,6 +12,7 @@ from unsmear.engine.levelling import Leveller
 from unsmear.engine.past import Past, recall, reviews_kept
 from unsmear.estimation.channel import ChannelFit, Dfe, sample_phases
 from unsmear.estimation.cholesky import Complexes
+from unsmear.estimation.echoes import Echoes
 from unsmear.estimation.sparsity import sparse_taps
 from unsmear.jit.memory import parts_of
 from unsmear.jit.rails import STRIDE
@@ -215,13 +216,14 @@ class Controls:
         self._use_tracker(False)
         self.measure_target()
 
-    def track(self, fit: ChannelFit) -> None:
+    def track(self, fit: ChannelFit, echoes: Echoes | None = None) -> None:
         """Have the channel tracker go on from this fit, whose phase is the oscillator's."""
         engine, carrier = self._engine, self._carrier
         link(engine.tracker)
         if self._leave_acquiring():
             self._status.trusted = False
-        engine.tracker.start(fit.taps, fit.noises, fit.precursors, self.targets(len(fit.taps)), engine.position)
+        echoes = echoes or Echoes.none(len(fit.noises), self.targets(len(fit.taps)))
+        engine.tracker.start(fit.taps, fit.noises, fit.precursors, echoes, engine.position)
         carrier.closed, carrier.angle, carrier.cosine, carrier.sine = False, 0, 1, 0  # the taps hold the phase
         self._use_tracker(True)
 

@@ -11,6 +11,7 @@ from unsmear.engine.engine import Engine
 from unsmear.engine.past import Past, Window
 from unsmear.engine.schedule import FROZEN
 from unsmear.estimation.channel import ChannelFit, Dfe
+from unsmear.estimation.echoes import Echoes
 from unsmear.estimation.evidence import SURE
 from unsmear.structures.geometry import HISTORY, REVIEW, Geometry
 from unsmear.structures.taps import LIVE, TRAINED, TRUSTED
@@ -181,7 +182,7 @@ class Rivals:
             self._trial.hear(Rival("tracked", partial(self._track, start)))
 
     def _fitted_to_beliefs(self, steady: bool) -> bool:
-        """To those of the likeliest model, for as long as that finds a likelier. Returns whether the taps move."""
+        """To those of the likeliest model, for as long as that finds a likelier. Returns whether it takes the tracker."""
         trial, engine, may_track = self._trial, self._engine, self._controls.may_track
         for refit in range(_REFITS):
             source, window = trial.likeliest, self._window()
@@ -193,12 +194,15 @@ class Rivals:
             elif source.evidence < SURE and not refit:
                 window.harden()
             fit = window.fit_to_beliefs()
-            moves = fit.motion() > SURE
+            followed = engine.tracker.followed()
+            echoes = window.cancel_echoes(fit, followed) if self._controls.may_track else None
+            delays = set(echoes.delays.tolist() if echoes else ())
+            moves = bool(delays) or fit.motion() > SURE
             if steady and not (moves and tracking):
                 self._hear_fit(Start(fit, *window.carrier, *lineage), 1 if self._worse or tracking else noise)
-            if moves and may_track and not tracking:
+            if (moves and may_track and not tracking) or not delays <= set(followed.tolist()):
                 start, may_track = Start(window.fit_to_beliefs(HISTORY), *window.carrier, *lineage), False
-                trial.hear(Rival("tracked", partial(self._track, start)))
+                trial.hear(Rival("tracked", partial(self._track, start, echoes)))
             if trial.likeliest.evidence < source.evidence + SURE:
                 break
         return moves
@@ -240,7 +244,7 @@ class Rivals:
         self._controls.take_dfe(dfe)
         self._begin(dfe.mse, start.aligned, start.astray)
 
-    def _track(self, start: Start) -> None:
+    def _track(self, start: Start, echoes: Echoes | None = None) -> None:
         self._take_carrier(start)
-        self._controls.track(start.fit)
+        self._controls.track(start.fit, echoes)
         self._begin(self._controls.dfe_for(start.fit).mse, start.aligned, start.astray)
