@@ -73,6 +73,8 @@ class Bank(Part):
     """For each loop and stream, both rails of the latest error."""
     errors: Floats
     """Each loop's mean squared error."""
+    ceiling: float = 0.0
+    """On the least of them. Beyond it there may be a new echo, since a fade does not raise it."""
     best: int = 0
     count: int = 0
     """Symbols since the start."""
@@ -111,7 +113,7 @@ class Bank(Part):
     def adapt(self, line: Floats, first: int, targets: Floats, newest: int, soft: bool) -> None:
         """The targets up to `newest` made the samples from `line[first]` on."""
         self._gather(targets, newest)
-        width = PAIR if self.echoes == 0 else PAIR + (self._echoes() + LANES - 1) // LANES * PAIR
+        width = self._width()
         self.count, best = min(max(self.count, 0) + 1, _POWER_MEMORY), self.best % LOOPS
         share, taps = f32(1) / f32(min(self.count + _ERROR_HEAD_START, _ERROR_MEMORY)), self.taps
         wildest, doubts = _WILDEST * self.errors[best], load(targets, 2 * DECIDED + newest + 1 - SPAN)
@@ -119,10 +121,7 @@ class Bank(Part):
         for stream in range(self.streams):  # apart from the updates, which would each have to wait for theirs
             sample = read(line, first + stream * self.parts, self.parts) - read(self.offsets, 2 * stream, 2)
             for each in range(stream, LOOPS * self.streams, self.streams):
-                miss = sample - self._predict(each, 0)
-                for group in range(PAIR, width, PAIR):
-                    miss -= self._predict(each, group)
-                write(self.misses, 2 * each, 2, miss)
+                write(self.misses, 2 * each, 2, sample - self._predict(each * _ROW, width))
         for loop in range(LOOPS):
             squares = f32(0)
             for stream in range(self.streams):
@@ -139,6 +138,20 @@ class Bank(Part):
         for loop in range(LOOPS):
             best = loop if self.errors[loop] < self.errors[best] else best
         self.best = best
+
+    @outline
+    def phase_error(self, line: Floats, first: int, targets: Floats, newest: int) -> float:
+        """In place of adapting: about the radians by which those samples lead the taps, at unit power."""
+        self._gather(targets, newest)
+        lead = f32(0)
+        for stream in range(self.streams):
+            expected = self._predict(self.row(stream), self._width())
+            lead += (read(line, first + stream * self.parts, self.parts) * expected.conjugate()).imag
+        return f32(lead / f32(self.streams))
+
+    def _width(self) -> int:
+        """Floats in the groups that are in use."""
+        return PAIR + (self._echoes() + LANES - 1) // LANES * PAIR
 
     def _echoes(self) -> int:
         return min(max(self.echoes, 0), MOST_ECHOES)
@@ -157,8 +170,11 @@ class Bank(Part):
             for echo in range(self._echoes()):
                 self.symbols[self._lane(echo) + rail * LANES] = targets[rail * DECIDED + newest - self._lag(echo)]
 
-    def _predict(self, each: int, group: int) -> complex:
-        return dot(self.taps, each * _ROW + group, load(self.symbols, group), load(self.symbols, group + LANES))
+    def _predict(self, row: int, width: int) -> complex:
+        sample = dot(self.taps, row, load(self.symbols, 0), load(self.symbols, LANES))
+        for group in range(PAIR, width, PAIR):
+            sample += dot(self.taps, row + group, load(self.symbols, group), load(self.symbols, group + LANES))
+        return sample
 
     def _move(self, loop: int, stream: int, group: int, error: complex, doubts: Lanes) -> None:
         """The part of a symbol that is in doubt draws its tap to zero."""
@@ -229,6 +245,9 @@ class Bank(Part):
         """In Python: for each echo, whether it has lately been above what following it adds to the noise."""
         powers = self.powers.reshape(self.streams, -1)[:, SPAN:][:, : max(self.echoes, 0)]
         return np.asarray((powers > self.step() * self.noises[:, None]).any(axis=0))
+
+    def error(self) -> float:
+        return f32(self.errors[self.best % LOOPS])
 
     def step(self) -> float:
         return f32(STEPS[self.best % LOOPS])

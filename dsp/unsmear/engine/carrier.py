@@ -13,7 +13,7 @@ from unsmear.jit.arithmetic import sine
 from unsmear.jit.compiling import f32, inline, outline
 from unsmear.jit.lanes import Lanes, at_least, at_most, fma, load, rail_signs, swap_rails, where_less
 from unsmear.jit.parts import Floats, Part, Static
-from unsmear.jit.rails import clipped, turned_back
+from unsmear.jit.rails import STRIDE, clipped, turned_back
 from unsmear.structures.taps import Weights
 
 GROUP = 4
@@ -120,6 +120,12 @@ class Carrier(Loop):
         self._turn(clipped(self.angle + turn, 1))
         self.pull, self.errors = fma(self.gain, turn, self.pull), f32(0)
         return turn
+
+    @outline
+    def correct_once(self, errors: float) -> None:
+        """By a whole stride's errors, as far as so late a correction is stable."""
+        self.gain, error = at_most(self.gain, f32(0.5 / STRIDE)), clipped(errors, _LARGEST_ERROR * STRIDE)
+        self.correct(STRIDE, error, error)
 
     def speed_up(self, radians: float) -> None:
         self.motion.values[FREQUENCY] = min(max(self.motion.values[FREQUENCY] + radians / (2 * math.pi), -0.5), 0.5)

@@ -250,6 +250,8 @@ class Engine(Part):
 
     def _shift(self) -> None:
         carrier = self.intake.carrier
+        if self.tracker.active and not self.tracker.adapts and self.structure.forward.turns:
+            carrier.correct_once(self.tracker.phase_errors)
         self.structure.forward.shift(carrier.phasor())
         self.structure.feedback.shift(ZERO)
         self.detector.end_stride(carrier.angle)
@@ -277,6 +279,7 @@ class Engine(Part):
         posteriors.auditing = self._takes_priors() or monitor.reviews % max(status.audit_period, 1) == 0
         tracking = self._usual_kind() == TRACK and monitor.pilots < MOSTLY_KNOWN
         self.structure.review(tracking, self.schedule.acquiring or not self.learns_softly())
+        monitor.due |= self.tracker.active and self.tracker.bank.error() > self.tracker.bank.ceiling
         if self.tracker.active and self.structure.forward.turns:
             self.intake.carrier.speed_up(self.tracker.unwind() * f32(status.locked))
         if calm and status.snapshots and monitor.reviews % _SNAPSHOT_REVIEWS == 0:

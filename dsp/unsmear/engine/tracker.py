@@ -57,6 +57,8 @@ class Tracker(Shared):
     """A sum of the rate at which the channel turns, times its power."""
     strength: float = 0.0
     """The same sum of its power alone."""
+    phase_errors: float = 0.0
+    """Their sum in this stride, while it does not adapt."""
     targets: Floats
     """For each rail, those of `REMEMBERED` symbols before the stride and of all since. Then their variances."""
     outputs: Floats
@@ -122,6 +124,8 @@ class Tracker(Shared):
                 heard |= line[place] != 0  # an erased sample is zero
             if self.adapts and heard:
                 bank.adapt(line, at, self.targets, newest, self.soft)
+            elif heard:
+                self.phase_errors += bank.phase_error(line, at, self.targets, newest)
 
     def _fed_back(self, weights: Floats, symbol: int) -> complex:
         oldest = REMEMBERED + symbol - SPAN
@@ -209,6 +213,7 @@ class Tracker(Shared):
     @shared
     def shift(self, keep: bool) -> None:
         """Make room for the next stride, or without `keep` for a new burst."""
+        self.phase_errors = f32(0)
         for row in range(0, 3 * DECIDED, DECIDED):
             for at in range(row, row + DECIDED - STRIDE, LANES):
                 store(self.targets, at, load(self.targets, at + STRIDE) if keep else spread(0))
@@ -236,6 +241,6 @@ class Tracker(Shared):
 
     def unwind(self) -> float:
         """The radians a symbol that the oscillator should take over, so that an offset does not pass for motion."""
-        rate = clipped(self.turning / at_least(self.strength, TINY), 1) * f32(self.bank.count > _SETTLED)
+        rate = clipped(self.turning / at_least(self.strength, TINY), 1) * f32(self.bank.count > _SETTLED and self.adapts)
         self.turning = self.strength = f32(0)
         return f32(rate * _UNWOUND)

@@ -107,7 +107,8 @@ class Frames(Holding):
             pilots, schedule = self._pilots(0, count), core.engine.schedule
             np.copyto(self.labels[:count], pilots | PILOT, where=pilots != NO_LABEL)
             is_moving = state.interpolates or core.engine.tracker.active or not core.engine.status.locked
-            state.interpolates = bool(self._gap and is_moving and schedule.mode() not in (FROZEN, BLIND_MODE))
+            may_fit = schedule.mode() not in (FROZEN, BLIND_MODE) and not len(core.engine.tracker.followed())
+            state.interpolates = bool(self._gap and is_moving and may_fit)
             state.interpolates = state.interpolates and self._interpolate(count)
             if state.is_news and state.start < count:
                 mode, state.is_news = cast(Any, MODES[schedule.mode()]), False

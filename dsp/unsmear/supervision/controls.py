@@ -10,7 +10,7 @@ from unsmear.engine.carrier import FREQUENCY, PHASE, PULL_IN_GAIN, TIME
 from unsmear.engine.engine import Engine
 from unsmear.engine.levelling import Leveller
 from unsmear.engine.past import Past, recall, reviews_kept
-from unsmear.estimation.channel import ChannelFit, Dfe, sample_phases
+from unsmear.estimation.channel import SPAN, ChannelFit, Dfe, sample_phases
 from unsmear.estimation.cholesky import Complexes
 from unsmear.estimation.echoes import Echoes
 from unsmear.estimation.sparsity import sparse_taps
@@ -31,6 +31,7 @@ _NARROWER = 4  # for a loop that starts where decisions are in doubt, lest it sl
 _STILL, _STILL_FOR = 0.05, 1000  # turns since training, and symbols in which the frequency must not give as many
 _DIVERGED = 3.5  # an NMSE near the monitor's cap: a step that was far too large has ruined the weights
 _UNSURE = 1.2  # the factor by which the noise as measured may be too low
+_WORTH_TRACKING = 1.15  # the factor on the MSE that doubles the errors at a BER of 1e-3
 _MOST_CODING_GAIN = 4  # a larger one is that of a target which has run away
 
 
@@ -195,10 +196,16 @@ class Controls:
             )
             self._monitor.alignment.settle(self._monitor.alignment.verdict if self.stands_still else 0)
 
-    def dfe_for(self, fit: ChannelFit) -> Dfe:
+    def dfe_for(self, fit: ChannelFit, fed_back: int = 0) -> Dfe:
         shape, settings = self._shape, self._shape.settings
-        sizes = settings.delay, settings.taps, settings.feedback_taps
+        sizes = settings.delay, settings.taps, fed_back or settings.feedback_taps
         return fit.dfe(*sizes, shape.output, shape.spacing, shape.rails, shape.parts)
+
+    def outlasts_feedback(self, fit: ChannelFit) -> bool:
+        """Whether the tracker's longer feedback would be worth its time."""
+        beyond = fit.taps[: max(SPAN - 1 - fit.precursors - self._shape.settings.feedback_taps, 0)]
+        is_heard = self.may_track and np.sum(abs(beyond) ** 2 / fit.noises) > _WORTH_TRACKING - 1
+        return bool(is_heard and self.dfe_for(fit).mse > _WORTH_TRACKING * self.dfe_for(fit, SPAN).mse)
 
     def retrain(self, dfe: Dfe) -> None:
         """Train anew, from these weights, which least squares soon forgets."""

@@ -18,6 +18,7 @@ _BLIND_GEARS = ((1.0, False), (1.0, False), (0.25, False), (1.0, True))  # share
 BLIND_ROUND = GEAR * len(_BLIND_GEARS)
 _JUMP = 2.5  # times the usual NMSE: six deviations up for one review
 _LEAST_JUMP = 1 / 30  # of the NMSE: a smaller one costs no errors
+_NOISIER = 1.4  # times the tracker's error: four deviations of that mean
 _NEGLIGIBLE = 0.003  # an NMSE below which no change matters
 _POWER_JUMP = 2  # a factor that the power of a review's noise reaches at five deviations
 _AUDITS = 4  # in a time as long as the link has been steady
@@ -51,6 +52,7 @@ def order_replay(settings: Resolved, engine: Engine, mode: int) -> None:
     schedule.setting = schedule.entered = DECISION_DIRECTED  # in which the symbols that trained come marked
     status.may_doubt, status.snapshots, schedule.awaits_end = True, False, False
     monitor.floor, monitor.ceiling, monitor.jump, monitor.held = 0, _NEVER, _NEVER, 0
+    engine.tracker.bank.ceiling = _NEVER
     schedule.at_edge = monitor.due = monitor.signal.is_news = monitor.alignment.is_news = False
 
 
@@ -77,6 +79,7 @@ def give_orders(settings: Resolved, engine: Engine) -> None:
     # A signal that comes back at another level or phase need not move the errors, but it mostly moves the power.
     waits = status.trusted and not status.locked and not settings.preamble
     level.floor, level.ceiling = (level.latest / _POWER_JUMP, level.latest * _POWER_JUMP) if waits else (0, _NEVER)
+    engine.tracker.bank.ceiling = _NOISIER * engine.tracker.bank.error()
     monitor.next_call = status.next_trial
     if schedule.acquiring and settings.supervised and status.locked:  # so as to see when its known symbols thin out
         monitor.next_call = min(monitor.next_call, monitor.reviews + (1 if monitor.is_doubtful() else GEAR // 4))

@@ -197,7 +197,7 @@ class Rivals:
             followed = engine.tracker.followed()
             echoes = window.cancel_echoes(fit, followed) if self._controls.may_track else None
             delays = set(echoes.delays.tolist() if echoes else ())
-            moves = bool(delays) or fit.motion() > SURE
+            moves = bool(delays) or fit.motion() > SURE or self._controls.outlasts_feedback(fit)
             if steady and not (moves and tracking):
                 self._hear_fit(Start(fit, *window.carrier, *lineage), 1 if self._worse or tracking else noise)
             if (moves and may_track and not tracking) or not delays <= set(followed.tolist()):

@@ -116,9 +116,10 @@ class Supervisor:
             self._settle()
         elif mode != TRAINING and schedule.acquiring and not self._follow_preamble():
             self._settle()
-        if mode == FROZEN and engine.tracker.active:  # the tracker follows the carrier only by adapting
-            controls.take_dfe(controls.dfe_for(self.preambles.latest()))
-            self._settle()
+        if mode == FROZEN and engine.tracker.active:  # the structure is quicker, where it reaches far enough
+            if not (len(engine.tracker.followed()) or controls.outlasts_feedback(fit := self.preambles.latest())):
+                controls.take_dfe(controls.dfe_for(fit))
+                self._settle()
         elif mode == FROZEN and status.locked:
             controls.trust(TRAINED)
 
@@ -261,12 +262,12 @@ class Supervisor:
 
     def _bear_with_fades(self, lost: bool) -> bool:
         """The tracker's errors rise and fall with each fade. Returns whether this was a dropout instead."""
-        status, monitor = self._status, self._monitor
+        status, monitor, bank = self._status, self._monitor, self._engine.tracker.bank
         is_over = not (status.locked or monitor.pilots) and monitor.reviews >= status.next_trial
         if status.trusted and is_over:
             self.controls.hold(coast=True)
             return True
-        if lost:
+        if lost or bank.error() > bank.ceiling:
             status.next_trial = min(status.next_trial, monitor.reviews + _LOOK_BACK)
         if lost and not monitor.pilots:  # nothing holds its phase and delay through a deep fade
             monitor.alignment.settle(0)
