@@ -69,7 +69,9 @@ class History(Part):
 
     def add_symbols(self, beliefs: Floats, first: int, doubt: float, labels: Reference, spent: Labels) -> None:
         row, known = self._row(), self.labels
-        copy(self.beliefs, (self.strides - 1 & _BELIEVED - 1) * STRIDE * self.rails, beliefs, first, STRIDE * self.rails)
+        copy(
+            self.beliefs, (self.strides - 1 & _BELIEVED - 1) * STRIDE * self.rails, beliefs, first, STRIDE * self.rails
+        )
         self.doubts[row] = doubt
         for symbol in range(STRIDE):
             known[row * STRIDE + symbol] = labels[symbol] & PILOT - 1 if spent[symbol] else NO_LABEL

@@ -241,6 +241,8 @@ class Tracker(Shared):
 
     def unwind(self) -> float:
         """The radians a symbol that the oscillator should take over, so that an offset does not pass for motion."""
-        rate = clipped(self.turning / at_least(self.strength, TINY), 1) * f32(self.bank.count > _SETTLED and self.adapts)
+        rate = clipped(self.turning / at_least(self.strength, TINY), 1) * f32(
+            self.bank.count > _SETTLED and self.adapts
+        )
         self.turning = self.strength = f32(0)
         return f32(rate * _UNWOUND)

@@ -19,6 +19,7 @@ REMEMBERED = LATEST + SPAN
 """Symbols that must be kept for that, whatever the precursors."""
 
 _COHERENT = 128  # symbols over which a tap is taken to stand still, as it does up to the fastest fading
+_SILENCE = 0.1  # the energy that stands for none, before the first symbol
 _LOOPED = 0.8  # correlation of the symbols with their own past, from which they are a pattern
 
 
@@ -47,7 +48,7 @@ def pursue(misses: Complexes, symbols: Complexes, kept: list[int]) -> tuple[dict
     if _is_looped(symbols):  # its past would tell the next symbol, and so flatter the decisions
         return found, echoes
     sums = np.cumsum(np.pad(abs(earlier) ** 2, ((0, 0), (1, 0))), axis=1)
-    energies = (sums[:, _COHERENT:] - sums[:, :-_COHERENT])[:, ::-1][:, : LATEST + EARLY + 1] + 1
+    energies = (sums[:, _COHERENT:] - sums[:, :-_COHERENT])[:, ::-1][:, : LATEST + EARLY + 1] + _SILENCE
     for turn in range(MOST_ECHOES + SPAN):
         lag = kept[turn] if turn < len(kept) else _likeliest(left, earlier, energies)
         if lag is None or len(found) == MOST_ECHOES:
@@ -56,14 +57,16 @@ def pursue(misses: Complexes, symbols: Complexes, kept: list[int]) -> tuple[dict
         taps = np.vecdot(sent, left) / energies[:, lag]
         left -= taps[..., None] * sent
         if lag >= SPAN:  # the others have moved, and would hide a weak echo
-            found[lag] = taps[:, np.argmax(energies[:, lag] > energies[:, lag].max() / 2)]
+            found[lag] = found.get(lag, 0) + taps[:, np.argmax(energies[:, lag] > energies[:, lag].max() / 2)]
             echoes += (taps[..., None] * sent).reshape(len(left), -1).T
     return found, echoes
 
 
 def _is_looped(symbols: Complexes) -> bool:
     likeness = abs(correlation(symbols, symbols[REMEMBERED:], range(REMEMBERED + 1)))
-    return bool(likeness[:-1].max() > _LOOPED * likeness[-1] * (1 - LATEST / np.count_nonzero(symbols).clip(LATEST + 1)))
+    return bool(
+        likeness[:-1].max() > _LOOPED * likeness[-1] * (1 - LATEST / np.count_nonzero(symbols).clip(LATEST + 1))
+    )
 
 
 def _likeliest(left: Complexes, earlier: Complexes, energies: NDArray[np.float64]) -> int | None:
