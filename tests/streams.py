@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from radio import random_labels, with_noise
-from unsmear import Equalizer
+from unsmear import Block, Equalizer
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.state import saving
 
@@ -46,12 +46,42 @@ def packets(
     pieces, sent, starts = [], [], []
     for _ in range(count):
         labels, gap = np.append(preamble, random.integers(len(points), size=payload)), random.integers(*gaps)
+        labels[labels < 0] = random.integers(len(points), size=np.sum(labels < 0))
         burst = np.convolve(points[labels], channel)[np.argmax(channel) :][: len(labels) + 1] * random.uniform(1, 30)
         turns = random.random() + random.uniform(-offset, offset) * np.arange(len(burst)) if offset else None
         starts.append(sum(map(len, pieces)) + int(gap))
         pieces += [np.zeros(gap), burst * (np.exp(2j * np.pi * turns) if offset else random.choice([-1, 1]))]
         sent += [np.full(gap, -1), labels, [-1]]
     return np.concatenate(pieces), np.concatenate(sent), starts
+
+
+def framed(count, probe, period, modulation="qpsk", outputs=1, seed=0):
+    """A frame that starts with so many known symbols, and labels that repeat it."""
+    labels = random_labels((period + count) * outputs, modulation, seed).astype(int).reshape(-1, outputs)
+    frame = np.where(np.arange(period)[:, None] < probe, labels[:period], -1)
+    known = np.resize(frame, (count, outputs))
+    return frame.squeeze(), np.where(known < 0, labels[period:], known).squeeze()
+
+
+def rayleigh(count, spread, seed=0):
+    """A gain of unit power, with a Gaussian spectrum of twice this deviation in cycles a symbol."""
+    white = np.random.default_rng([seed, 2]).normal(size=(count, 2)) @ [1, 1j]
+    gain = np.fft.ifft(white * np.exp(-((np.fft.fftfreq(count) / spread) ** 2)))
+    return gain / np.sqrt(np.mean(abs(gain) ** 2))
+
+
+def in_saved_blocks(samples, size, reference=(), **settings):
+    """All that comes out of an equalizer that is saved and loaded after each block."""
+    equalizer, blocks = Equalizer(**settings), []
+    for at in range(0, len(samples), size):
+        blocks.append(equalizer.process(samples[at : at + size], np.array(reference[at : at + size], int)))
+        equalizer = Equalizer.from_bytes(equalizer.to_bytes())
+    return Block.join([*blocks, equalizer.flush()])
+
+
+def at_once(samples, reference=None, prior_llrs=None, **settings):
+    equalizer = Equalizer(**settings)
+    return Block.join([equalizer.process(samples, reference, prior_llrs=prior_llrs), equalizer.flush()])
 
 
 def whole(equalizer, samples, reference=None):
@@ -75,14 +105,16 @@ def resaved(equalizer, **changes):
     return saving.pack(saved)
 
 
-def best_llrs(samples, snr_db, constellation, channel):
-    """By the forward-backward algorithm, which is told the channel."""
+def best_llrs(samples, snr_db, constellation, channel, priors=None):
+    """By the forward-backward algorithm, which is told the channel. They leave out a bit's own prior."""
     size = len(constellation)
     branches = np.arange(size ** len(channel))
     windows = constellation.points[branches[:, None] // size ** np.arange(len(channel)) % size]
     distances = abs(samples[:, None] - windows @ (channel / np.linalg.norm(channel))) ** 2
     steps = np.exp(-distances * 10 ** (snr_db / 10) * constellation.rails / 2) + 1e-100
-    states = len(branches) // size
+    states, bits = len(branches) // size, constellation.to_bits(np.arange(size))
+    priors = np.zeros((len(samples), constellation.bits)) if priors is None else priors
+    steps *= np.exp(priors @ (0.5 - bits.T))[:, branches % size]
     forward, backward, posteriors = [np.ones(states)], np.ones(states), []
     for step in steps:
         reached = (forward[-1].repeat(size) * step).reshape(size, states).sum(axis=0)
@@ -91,8 +123,7 @@ def best_llrs(samples, snr_db, constellation, channel):
         later = (step * np.tile(backward, size)).reshape(states, size)
         posteriors.append(before @ later)
         backward = later.sum(axis=1) / later.sum()
-    bits = constellation.to_bits(np.arange(size))
-    return np.log(posteriors[::-1] @ (1 - bits) + 1e-300) - np.log(posteriors[::-1] @ bits + 1e-300)
+    return np.log(posteriors[::-1] @ (1 - bits) + 1e-300) - np.log(posteriors[::-1] @ bits + 1e-300) - priors
 
 
 def information(llrs, bits):

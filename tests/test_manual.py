@@ -97,6 +97,14 @@ def test_a_decoder_gains_from_llrs(run_example, tmp_path):
     assert (tmp_path / "decoder.png").exists()
 
 
+def test_turbo_passes_come_near_the_bound(run_example, tmp_path):
+    names = run_example("turbo.py")
+    first, last, bound = names["bers"][0, 3:], names["bers"][-1, 3:], np.array(names["unsmeared"][3:])
+    assert first.min() > 0.05
+    assert (last < 3 * bound + 3e-4).all()
+    assert (tmp_path / "turbo.png").exists()
+
+
 def test_packets_come_through_fading(run_example):
     names = run_example("packets_in_fading.py")
     assert (len(names["starts"]), names["wrong"] < 20) == (20, True)

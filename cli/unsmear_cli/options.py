@@ -82,7 +82,7 @@ def _option(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
         metavar=None if is_flag else f"<{kind.__name__ if kind in (int, float) else 'str'}>",
         show_default=not is_flag and field.default is not None and str(field.default),
         rich_help_panel=panel,
-        parser=(_name_or_numbers if choices else numbers) if is_list else None,
+        parser=(_name_or_numbers if choices else _rows) if is_list else None,
     )
     annotation = Annotated[bool | None, option] if is_flag else Annotated[str | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
@@ -100,6 +100,11 @@ def _name_or_numbers(text: str) -> str | list[complex]:
         return numbers(text)
     except ValueError:
         return text
+
+
+def _rows(text: str) -> list[complex] | list[list[complex]]:
+    """A semicolon parts the rows of a table."""
+    return [numbers(row) for row in text.split(";")] if ";" in text else numbers(text)
 
 
 def numbers(text: str) -> list[complex]:

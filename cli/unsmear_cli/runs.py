@@ -27,7 +27,7 @@ from unsmear_cli.display import progress_stages
 from unsmear_cli.standard_input import StandardInput
 from unsmear_cli.targets import STANDARD_STREAM, target_for
 
-_SHARED_IN_COMPARISON = {"taps", "delay", "feedback_taps", "after_training", "seed", "preamble"}
+_SHARED_IN_COMPARISON = {"taps", "delay", "feedback_taps", "after_training", "seed", "preamble", "frame"}
 
 
 class Run(NamedTuple):

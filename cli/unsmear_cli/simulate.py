@@ -18,7 +18,7 @@ from unsmear_cli.targets import check_not_read
 if TYPE_CHECKING:
     from unsmear.analysis.simulation import Simulation
 
-NOT_SIMULATED = ("samples_per_symbol", "llrs", "preamble", *FRONT_END)
+NOT_SIMULATED = ("samples_per_symbol", "llrs", "preamble", "frame", *FRONT_END)
 """Settings that have no bearing on a simulation."""
 
 Touchstone = Annotated[

@@ -10,7 +10,7 @@ import zmq
 from programs import bridge, run_flowgraph
 from radio import random_labels, waveform, with_noise
 from servers import UNSMEAR
-from streams import packets
+from streams import framed, packets
 from unsmear import Equalizer, Link
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.recording.references import Pattern
@@ -82,6 +82,17 @@ def test_bursts_are_decoded_from_their_preamble_alone(server):
         push.send(with_noise(np.pad(clean, (0, 1000)), 26).astype(np.complex64).tobytes())
         decisions = np.frombuffer(receive(pull, len(labels)), np.uint8)[: len(labels)]
     np.testing.assert_array_equal(decisions[labels >= 0], labels[labels >= 0])
+
+
+def test_two_streams_find_their_frame(server):
+    frame, labels = framed(10_000, 32, 200, outputs=2)
+    samples = with_noise((CONSTELLATIONS["qpsk"].points[labels] @ [[0.8, 0.6j], [0.6j, 0.8]]).ravel(), 22)[2 * 77 :]
+    options = "--datatype", "cf32", "--modulation", "qpsk", "--inputs", "2", "--outputs", "2"
+    rows = ";".join(f"{first},{second}" for first, second in frame)
+    with bridge(server, *options, "--frame", rows) as bridged, flowgraph_ends(bridged) as (push, pull):
+        push.send(samples.astype(np.complex64).tobytes())
+        decisions = np.frombuffer(receive(pull, 16_000), np.uint8)[:16_000].reshape(-1, 2)
+    np.testing.assert_array_equal(decisions[4000:], labels[4077:8077])
 
 
 def test_messages_of_any_length_a_preamble_and_the_flush_on_stopping(server, client, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from chance import over_seeds
 from radio import random_labels, waveform, with_noise
-from streams import PAPER, packets, resaved, smeared
+from streams import PAPER, in_saved_blocks, packets, resaved, smeared
 from unsmear import CONSTELLATIONS, Block, Equalizer
 from unsmear.bursts.correlator import SPANS, Correlator, correlate
 from unsmear.jit.memory import Memory
@@ -38,6 +38,30 @@ def test_each_burst_is_found_and_decoded_from_its_first_symbol(modulation, known
     assert (found, len(block.decisions)) == (starts, len(clean))
     np.testing.assert_array_equal(block.decisions[labels >= 0], labels[labels >= 0])
     assert (metrics.trained_symbols, metrics.bit_errors) == (20 * known, 0)
+
+
+@pytest.mark.parametrize(("modulation", "before", "word"), [("qpsk", 0, 16), ("qpsk", 100, 11), ("16qam", 60, 32)])
+@over_seeds(4, may_fail=1)
+def test_the_data_on_both_sides_of_a_short_word_are_decoded(modulation, before, word, seed):
+    preamble = np.append(np.full(before, -1), random_labels(word, modulation, seed=seed + 1))
+    clean, labels, starts = packets(preamble, 10, modulation, (1, 0.3j), payload=150, seed=seed)
+    block, found, _ = run(with_noise(clean, 48, seed=seed), modulation=modulation, preamble=preamble)
+    assert found == starts
+    np.testing.assert_array_equal(block.decisions[labels >= 0], labels[labels >= 0])
+
+
+@over_seeds(3)
+def test_neither_noise_nor_other_data_pass_for_a_short_word(seed):
+    data = smeared(10_000, 20, "qpsk", seed=seed)[0]
+    samples = np.append(with_noise(0 * data, 0, power=1, seed=seed), data)
+    assert run(samples, preamble=random_labels(16, "qpsk", seed=seed + 1))[1] == []
+
+
+def test_a_word_in_mid_burst_gives_the_same_bits_in_blocks_and_over_saves():
+    preamble = np.append(np.full(80, -1), random_labels(16, "qpsk"))
+    samples = with_noise(packets(preamble, 4, payload=80)[0], 40)
+    settings = {"modulation": "qpsk", "preamble": preamble, "llrs": True}
+    np.testing.assert_array_equal(in_saved_blocks(samples, 131, **settings).llrs, run(samples, **settings)[0].llrs)
 
 
 @over_seeds(4, may_fail=1)
@@ -128,9 +152,9 @@ def test_bursts_come_through_the_front_end(seed):
 @pytest.mark.parametrize(
     ("preamble", "cause"),
     [
-        ([0, 1] * 11, "24 known"),
+        ([0, 1] * 7, "16 known symbols in a row"),
         ([1] * 40, "not all alike"),
-        ([-1] + [0, 1] * 20, "start with"),
+        ([-1, 0, 1] * 20, "in a row"),
         ([0, 2] * 20, "has 2"),
     ],
 )

@@ -11,9 +11,12 @@ import psutil
 import pytest
 
 from forking import Server
+from radio import with_noise
 from servers import wait_for
 from streaming import Relay, chunks, next_of, settled, signal, soft_of, unbroken
-from unsmear import Equalizer, Link
+from streams import framed, rayleigh
+from unsmear import CONSTELLATIONS, Equalizer, Link
+from unsmear.settings import MAX_FRAME
 from unsmear_client import Client, ServiceError
 from unsmear_client.protocol.frames import Push, encode_push
 from unsmear_service.sessions.session import MAX_PENDING_CHANGES
@@ -52,6 +55,20 @@ def test_a_killed_server_loses_nothing(own):
     before = linked.refresh()
     assert before.link.snr_db == 11
     wait_for(lambda: linked.refresh().samples > before.samples)
+
+
+def test_a_stream_with_a_long_frame_resumes_exactly(own):
+    server, client = own
+    frame, labels = framed(12_000, 16, 64, seed=3)
+    frame = np.resize(frame, MAX_FRAME)
+    samples = with_noise(CONSTELLATIONS["qpsk"].points[labels] * rayleigh(12_000, 4e-4), 25)[10:]
+    parts = [(samples[at : at + 700], None) for at in range(0, len(samples), 700)]
+    with client.create({"modulation": "qpsk", "frame": frame}).connect() as stream:
+        blocks = [stream.process(*part) for part in parts[:9]]
+        server.restart()
+        blocks += [*(stream.process(*part) for part in parts[9:]), stream.flush()]
+    np.testing.assert_array_equal(soft_of(blocks), soft_of(unbroken(parts, modulation="qpsk", frame=frame)))
+    assert [event.symbol for block in blocks for event in block.events if event.kind == "frame"] == [54]
 
 
 @pytest.mark.parametrize("server_notices", [True, False])

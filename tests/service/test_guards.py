@@ -152,8 +152,8 @@ def test_a_large_body_is_refused_before_it_is_sent(server, request_line, size):
 
 
 def test_a_large_body_of_unstated_length_is_refused_in_words(server):
-    reply = server.http.post("/v1/sessions", content=iter([b" " * 2**18, b"{}"]))
-    assert (reply.status_code, "256 KiB" in reply.json()["detail"]) == (413, True)
+    reply = server.http.post("/v1/sessions", content=iter([b" " * 2**20, b"{}"]))
+    assert (reply.status_code, "1 MiB" in reply.json()["detail"]) == (413, True)
 
 
 def test_a_large_frame_is_refused_from_its_header(server, client):

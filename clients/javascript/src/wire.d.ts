@@ -23,6 +23,7 @@ export interface EqualizerSettings extends Signal {
   detector: "trellis" | "slicer" | null;
   rule: string | null;
   preamble: number[] | null;
+  frame: number[] | number[][] | null;
   preset: "paper" | null;
   training_symbols: number;
   [setting: string]: unknown;
@@ -113,10 +114,10 @@ export interface Metrics extends Point {
   outputs: Metrics[] | null;
 }
 
-/** A change of mode or of lock, or the start of a burst. Mode and lock are as they stand from `symbol` on. */
+/** A change of mode or of lock, or the start of a burst or a frame. Mode and lock hold from `symbol` on. */
 export interface Event {
   symbol: number;
-  kind: "mode" | "lock" | "burst";
+  kind: "mode" | "lock" | "burst" | "frame";
   mode: Mode;
   locked: boolean;
 }

@@ -3,7 +3,7 @@
 from unsmear.settings import EqualizerSettings
 
 _SECONDS_A_PRODUCT = 0.7e-9  # as least squares takes on a slow server, with a matrix too large for the cache
-_SECONDS_A_BURST_SYMBOL = 20e-6  # where bursts are little more than their preambles
+_SECONDS_A_HELD_SYMBOL = 30e-6  # where bursts are little more than their words, or dense frames fade
 _PRODUCTS_A_WEIGHT = 3  # forward, backward and update
 _PRODUCTS_A_BRANCH = 4  # its metric, then add, compare and select; a slicer has a branch for each point
 
@@ -18,7 +18,8 @@ def worst_seconds_per_symbol(settings: EqualizerSettings) -> float:
     if settings.least_squares or settings.rule == "rls":
         products += taps**2
     products += _PRODUCTS_A_BRANCH << settings.constellation.bits * ((settings.trellis_memory or 0) + 1)
-    return settings.outputs * products * _SECONDS_A_PRODUCT + _SECONDS_A_BURST_SYMBOL * bool(settings.preamble)
+    holds = bool(settings.preamble or settings.frame)
+    return settings.outputs * products * _SECONDS_A_PRODUCT + _SECONDS_A_HELD_SYMBOL * holds
 
 
 def samples_per_symbol(settings: EqualizerSettings) -> float:

@@ -9,8 +9,8 @@ MAX_STATE_BYTES = 30 * 2**20
 MAX_TEXT_BYTES, MAX_TEXT_SAMPLES = 4 * 2**20, 2**18
 """The largest text message. Parsing and answering one holds up the server, which a binary frame does not."""
 
-MAX_JSON_BYTES = 256 * 2**10
-"""The largest JSON body of a request."""
+MAX_JSON_BYTES = 2**20
+"""The largest JSON body of a request, which has room for the longest `frame`."""
 
 MAX_BLOCK_SAMPLES = 2**20
 """The most samples in one block, of all inputs together."""

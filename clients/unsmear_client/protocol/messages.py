@@ -96,7 +96,7 @@ class BlockMessage(BaseModel):
     llrs: SerializeAsAny[list[list[float]] | list[list[list[float]]] | None] = Field(
         None, description="With the setting `llrs`: in the place of each label, a list with one for each bit."
     )
-    events: list[Event] = Field(description="Changes of mode and lock, and the start of each burst.")
+    events: list[Event] = Field(description="Changes of mode and lock, the start of each burst, and frames found.")
     metrics: Metrics
 
 

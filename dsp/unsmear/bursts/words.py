@@ -1,4 +1,4 @@
-"""A short word matches noise and data by chance, and says little of the channel. So the data around it are asked too."""
+"""A short word matches noise and data by chance, and says little of the channel. So the data around it are asked."""
 
 import math
 from typing import NamedTuple
@@ -18,6 +18,7 @@ _POWERS = 0.25 ** abs(np.arange(-_EARLY, _LATE + 1)) + 0.005  # to be expected o
 _FIRST_REACH = 4  # symbols beyond the word over which its carrier holds. Each fit doubles that.
 _FITS, _PASSES = 3, 4
 _LEAST_NOISE = 5e-3  # of the power: the word alone may fit by luck
+_BEYOND_CHANCE = 25  # nats, which other data reached about once in 200,000 symbols
 _HOPELESS = 0.5  # of the power: a fit that leaves more is of noise, and reading on would only take time
 
 
@@ -105,6 +106,6 @@ def read_around(samples: Complexes, known: Reference, word: slice, constellation
     agreement = np.sum(math.log(2) - np.logaddexp(0, -signs * llrs[word]))
     told = np.sum(math.log(2) - np.logaddexp(0, -abs(llrs)) - abs(llrs) / (1 + np.exp(abs(llrs))))
     evidence = channel.evidence(unaided) - told + agreement
-    if not min(agreement, evidence) > SURE:
+    if not (agreement > SURE and evidence > _BEYOND_CHANCE):
         return None
     return Reading(beliefs.means[_LATE:-_EARLY], llrs)

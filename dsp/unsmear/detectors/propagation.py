@@ -1,7 +1,7 @@
-"""Expectation propagation: detects a block of any constellation, at a cost that grows with the channel's length squared.
+"""Expectation propagation: detects a block of any constellation, at a cost of the channel's length squared.
 
-Each symbol has a Gaussian stand-in for its constellation. A pass solves the linear model for all of them at once, and then
-moves each stand-in to where it gives the mean and the variance that the points themselves would.
+Each symbol has a Gaussian stand-in for its constellation. A pass solves the linear model for all of them at once, and
+then moves each stand-in to where it gives the mean and the variance that the points themselves would.
 """
 
 from typing import Any, Final, NamedTuple

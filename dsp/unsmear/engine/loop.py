@@ -63,10 +63,10 @@ def run(
 ) -> tuple[int, int, int, bool]:
     """Work until the samples run out or there is news for a supervisor.
 
-    The samples are the `singles` or the `doubles`, and the other is empty. The reference, the priors and the results hold
-    one output's after another. The first goes on from symbol `started`, and the others from `decided`. Returns the count
-    of samples taken, those two again, and whether there is news. To `flush`, pass room for just the decisions owed, and
-    padding enough.
+    The samples are the `singles` or the `doubles`, and the other is empty. The reference, the priors and the results
+    hold one output's after another. The first goes on from symbol `started`, and the others from `decided`. Returns the
+    count of samples taken, those two again, and whether there is news. To `flush`, pass room for just the decisions
+    owed, and padding enough.
     """
     outputs, taken, news = lead.count(), 0, False
     known, room = len(reference) // outputs, len(decisions) // outputs

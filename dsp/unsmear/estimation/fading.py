@@ -153,7 +153,7 @@ class Fading:
         self.taps[:, self._powers == 0] = self._doubts[:, self._powers == 0] = 0
 
     def _unwind(self) -> None:
-        """Take out of the samples what the taps have in common of their turning, which would pass for a wider spread."""
+        """Take the taps' common turning out of the samples, since it would pass for a wider spread."""
         rate = np.angle(np.vdot(self.taps[:-1], self.taps[1:])) / CELL
         turns = np.exp(-1j * rate * np.arange(self.samples.size)).reshape(self.samples.shape)
         self.samples *= turns

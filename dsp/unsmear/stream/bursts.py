@@ -3,7 +3,7 @@
 import numpy as np
 
 from unsmear.bursts.finder import Finder
-from unsmear.constellation import NO_LABEL, PILOT
+from unsmear.constellation import NO_LABEL, PILOT, Signal
 from unsmear.detectors.priors import FINAL
 from unsmear.fields import mismatch
 from unsmear.inputs import valid_labels
@@ -42,15 +42,16 @@ class Bursts(Holding):
             cleared = min(cleared + passed, len(self.samples) // spacing)
             if found and len(self.samples) >= (cleared + finder.word.stop) * spacing:
                 blocks.append(self._release(cleared))
-                if found := not self._core.explains_better(self.samples, finder.points):
-                    blocks.append(self._begin())
+                points = finder.points[: len(self.samples) // spacing]
+                if found := not self._core.explains_better(self.samples, points):
+                    blocks.append(self._begin(points))
                 cleared = int(not found)
             cleared += finder.word.stop * found
         return [*blocks, self._release(cleared)]
 
-    def _begin(self) -> Block:
+    def _begin(self, points: Signal) -> Block:
         core, finder, self._since_start = self._core, self._finder, 0
-        block = core.begin_burst(self.samples, finder.points[: len(self.samples) // self._spacing])
+        block = core.begin_burst(self.samples, points)
         if len(finder.llrs):
             core.add_priors(core.started, finder.llrs[:, None], FINAL)
         return block

@@ -1,4 +1,4 @@
-"""The stages that an equalizer's samples pass through: a front end, and bursts or frames, if need be, then the engine."""
+"""The stages that samples pass through: a front end, and bursts or frames, if need be, then the engine."""
 
 from typing import Any, cast
 

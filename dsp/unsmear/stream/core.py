@@ -139,7 +139,9 @@ class Core:
     def explains_better(self, samples: NDArray[Any], preamble: Signal) -> bool:
         """Whether the model in force makes these next samples likelier than a burst with this preamble would."""
         shape, engine, count = self.shape, self.engine, min(len(preamble), REVIEW)
-        if not engine.status.locked:
+        supervisor, raw = self.supervisors[0], self._raw(samples, count)
+        # On samples that are far too weak, its feedback alone would go on making points.
+        if not engine.status.locked or supervisor.leveller.is_far_off(supervisor.leveller.measure(raw)):
             return False
         before, owed = self.memories[0].snapshot(), self._owed()
         engine.monitor.symbols = -(owed + 2 * REVIEW)  # so that no review ends meanwhile
@@ -148,9 +150,7 @@ class Core:
         errors = (block.soft - shape.points[block.decisions])[owed:-EARLY]  # the last ones lack what follows them
         with np.errstate(all="ignore"):
             evidence = float(-shape.rails / 2 * np.log(np.mean(abs(errors) ** 2))) - engine.monitor.entropy
-            return evidence > 0 and evidence > self.supervisors[0].preambles.evidence(
-                self._raw(samples, count), preamble
-            )
+            return evidence > 0 and evidence > supervisor.preambles.evidence(raw, preamble)
 
     def begin_burst(self, samples: NDArray[Any], preamble: Signal) -> Block:
         """Flush, and get ready for these samples, which start with the preamble and are yet to be processed."""

@@ -63,12 +63,15 @@ class Frames(Holding):
         blocks = []
         while len(self.samples) >= (1 if is_last else self.latency) * self._spacing:
             with np.errstate(all="ignore"):
-                if self._state.start is None or not all(engine.status.locked for engine in self._core.engines):
+                if self._state.start is None or not self._is_borne_out():
                     self._seek()
                 blocks.append(self._hop(min(_HOP, len(self.labels))))
         if is_last:
             self._state, self._earlier = saved.FrameState(), self._earlier[:0]
         return blocks
+
+    def _is_borne_out(self) -> bool:
+        return all(engine.status.locked and engine.monitor.alignment.verdict > 0 for engine in self._core.engines)
 
     def _seek(self) -> None:
         """Whatever has trained the engine settles which path is the symbol's own: its labels, or else its decisions."""

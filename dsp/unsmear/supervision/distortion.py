@@ -159,7 +159,7 @@ class Designer:
         return best, shown
 
     def designs(self) -> tuple[Design, Design] | None:
-        """The best for a distorting link and that for a linear one, unless the second is to be expected to do as well."""
+        """The best for a distorting link and that for a linear one, unless the second should do as well."""
         fronts = list(self._fronts()) if self.count >= _FEWEST else []
         if not any(self._tabulate(self._regression(kind[len(kind) // 2]).misses)[1] for kind in fronts):
             return None  # after a glance, which costs a linear link little

@@ -182,7 +182,7 @@ class Rivals:
             self._trial.hear(Rival("tracked", partial(self._track, start)))
 
     def _fitted_to_beliefs(self, steady: bool) -> bool:
-        """To those of the likeliest model, for as long as that finds a likelier. Returns whether it takes the tracker."""
+        """To those of the likeliest model, for as long as that finds a likelier. Returns whether to track."""
         trial, engine, may_track = self._trial, self._engine, self._controls.may_track
         for refit in range(_REFITS):
             source, window = trial.likeliest, self._window()

@@ -18,7 +18,7 @@ from unsmear_service.settings import ServerSettings, is_loopback, listed, name_i
 
 _OPEN_PATHS = ("/", "/docs", "/healthz")
 _OPEN_FOLDERS = ("/static/", "/docs/")
-_TOO_LARGE = f"the body is too large: JSON may have {MAX_JSON_BYTES >> 10} KiB, and a state {MAX_STATE_BYTES >> 20} MiB"
+_TOO_LARGE = f"the body is too large: JSON may have {MAX_JSON_BYTES >> 20} MiB, and a state {MAX_STATE_BYTES >> 20} MiB"
 
 
 def refusal_response(refusal: RefusalError) -> JSONResponse:

@@ -157,7 +157,8 @@ function withoutFlaps(marks, { from, to }) {
 
 /** @param {Event} event */
 function markOf({ symbol, kind, mode, locked }) {
-  const labels = { mode: MODES[mode].toLowerCase(), lock: locked ? "locked" : "lock lost", burst: "latest burst" };
+  const found = { burst: "latest burst", frame: "frame found" };
+  const labels = { mode: MODES[mode].toLowerCase(), lock: locked ? "locked" : "lock lost", ...found };
   return { symbol, kind, label: labels[kind] ?? kind, alarm: kind === "lock" && !locked };
 }
 
