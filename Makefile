@@ -13,7 +13,7 @@ SYNC = $(UV) sync --frozen $(EXTRAS) --python .tools/bin/python
 JAVASCRIPT := clients/javascript
 NODE_MODULES := $(if $(shell command -v npm),$(JAVASCRIPT)/node_modules)
 
-.PHONY: help run test lint format bench reproduce choosing manual install clean
+.PHONY: help run test lint format bench reproduce choosing hf manual install clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -45,6 +45,9 @@ reproduce: install ## Run the two papers' experiments; SPEECH=folder holds the s
 
 choosing: install ## Measure and draw the structures' BER for docs/choosing.md
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m experiments.choosing
+
+hf: install ## Measure the HF waveforms for docs/frames.md
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m experiments.hf
 
 manual: install ## Write the API reference and draw the tutorial's pictures
 	$(BIN)/python -m experiments.manual

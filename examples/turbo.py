@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from unsmear import Block, Equalizer
 
 CHANNEL = [0.227, 0.46, 0.688, 0.46, 0.227]
-STATES, FRAMES, FRAME_BITS, TRAINING, PASSES = 4, 100, 200, 2000, 10
+STATES, FRAMES, FRAME_BITS, TRAINING, PASSES = 4, 300, 200, 2000, 10
 # What the (7, 5) code sends for each content of its register, whose lowest bit is the newest.
 CODED = np.bitwise_count(np.arange(2 * STATES)[:, None] & [0o7, 0o5]) & 1
 
@@ -40,7 +40,7 @@ labels = random.integers(2, size=TRAINING + len(coded))
 labels[places] = coded
 clean = np.convolve(2 * labels - 1, CHANNEL)
 
-snrs_db, fresh = np.arange(3, 7.1, 0.5), Equalizer(llrs=True)
+snrs_db, fresh = np.arange(3, 5.1, 0.5), Equalizer(llrs=True)
 bers, unsmeared = np.empty((PASSES, len(snrs_db))), []
 for column, snr_db in enumerate(snrs_db):
     noise = 10 ** (-snr_db / 20) * random.standard_normal(len(clean))

@@ -1,4 +1,4 @@
-"""Writes the parts of the manual that are made from code: the API reference, and the tutorial's pictures."""
+"""Writes the parts of the manual that are made from code: the API reference, and the examples' pictures."""
 
 import ast
 import contextlib
@@ -93,7 +93,8 @@ def main() -> None:
     (DOCS / "api.md").write_text(reference())
     with contextlib.chdir(DOCS / "images"):
         exec("".join(re.findall(r"```python\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL)), {})
-        runpy.run_path(str(DOCS.parent / "examples/decoder.py"))
+        for example in ("decoder.py", "turbo.py"):
+            runpy.run_path(str(DOCS.parent / "examples" / example))
 
 
 if __name__ == "__main__":

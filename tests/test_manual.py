@@ -99,7 +99,7 @@ def test_a_decoder_gains_from_llrs(run_example, tmp_path):
 
 def test_turbo_passes_come_near_the_bound(run_example, tmp_path):
     names = run_example("turbo.py")
-    first, last, bound = names["bers"][0, 3:], names["bers"][-1, 3:], np.array(names["unsmeared"][3:])
+    first, last, bound = names["bers"][0, 2:], names["bers"][-1, 2:], np.array(names["unsmeared"][2:])
     assert first.min() > 0.05
     assert (last < 3 * bound + 3e-4).all()
     assert (tmp_path / "turbo.png").exists()
