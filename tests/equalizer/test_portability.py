@@ -26,6 +26,16 @@ def test_a_saved_equalizer_goes_on(file):
     assert equalizer.metrics.ber < 1e-3
 
 
+def test_one_whose_layer_saw_samples_goes_on_with_no_training():
+    """The file has format 2, and was saved after 3,000 symbols of this link. Its own version then made 70 errors."""
+    equalizer = Equalizer.from_bytes(gzip.decompress((SAVED / "distorted-2.gz").read_bytes()))
+    link, before = Link(snr_db=20, distortion="folded"), equalizer.metrics.bit_errors
+    link.generate(3000)
+    equalizer.process(*link.generate(30_000))
+    assert equalizer.metrics.trained_symbols == 2000
+    assert equalizer.metrics.bit_errors - before < 100
+
+
 def test_a_processor_without_vector_extensions_gives_the_same_bits(tmp_path):
     samples, labels = Link(snr_db=12, modulation="qpsk", carrier_offset=0.001).generate(6000)
     np.savez(tmp_path / "link.npz", samples=samples, reference=labels)

@@ -30,6 +30,12 @@ def test_simulate_reports_what_python_does(tmp_path):
     assert imread(tmp_path / "run.png").std() > 0
 
 
+def test_simulate_says_what_the_network_takes_out():
+    gain = simulate({}, {"snr_db": 20, "distortion": "folded"}, 20_000).metrics.network_gain_db
+    assert gain > 1
+    assert f"{gain:.1f} dB" in run("simulate --snr-db 20 --distortion folded --symbols 20000")
+
+
 def test_a_link_with_an_amplifier_and_a_second_filter_is_simulated_and_swept_beside_its_optimum():
     link = "--modulation qpsk --channel 1,0.3 --distortion amplifier --after 1,0.5j --snr-db 8"
     report = json.loads(run(f"simulate {link} --symbols 30000 --json"))
