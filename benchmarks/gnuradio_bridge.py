@@ -11,7 +11,7 @@ import tables
 from unsmear import Equalizer
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.files.samples import cyclic
-from unsmear.recording.references import Pattern
+from unsmear.references.patterns import Pattern
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from programs import bridge, run_flowgraph

@@ -67,9 +67,9 @@ def _reference(name: str, settings: EqualizerSettings, loop: bool) -> "Reference
     import numpy as np
 
     from unsmear.files.samples import cyclic
-    from unsmear.recording.prbs import NAMES
-    from unsmear.recording.references import Pattern, interpret
-    from unsmear.recording.training import unmistakable
+    from unsmear.references.patterns import Pattern, interpret
+    from unsmear.references.prbs import NAMES
+    from unsmear.training.division import unmistakable
 
     if name in NAMES:
         pattern = Pattern.of_prbs(name, settings.constellation)

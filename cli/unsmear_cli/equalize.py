@@ -40,6 +40,11 @@ def equalize(
     reference_variable: Annotated[str | None, _option("Reference", "As --variable.")] = None,
     reference_column: Annotated[str | None, _option("Reference", "As --column.")] = None,
     pilots: Annotated[bool, _option("Reference", "Train on every known symbol, and score none.", "--pilots")] = False,
+    pilot_mask: Annotated[
+        Path | None, _option("Reference", "A file with 1 for each symbol that trains, else 0.")
+    ] = None,
+    load: Annotated[Path | None, _option("Recording", "A saved equalizer, to apply with no training.")] = None,
+    save: Annotated[Path | None, _option("Results", "Where to keep the trained equalizer.")] = None,
     output: Annotated[Path | None, _option("Results", _OUTPUT_HELP)] = None,
     write: Annotated[
         Literal["decisions", "bits", "soft", "llrs"], _option("Results", "What --output holds; decisions by default.")
@@ -63,13 +68,18 @@ def equalize(
         raise UnsmearError("--plot-against needs --plot")
     if plot and reference is None:
         raise UnsmearError("--plot needs --reference, without which there is no BER")
+    if pilots and pilot_mask:
+        raise UnsmearError("--pilots trains on every known symbol, so it goes with no --pilot-mask")
+    if load and compare:
+        raise UnsmearError("--compare trains each structure, and with --load nothing is trained")
     if plot and pilots:
         raise UnsmearError("--plot needs a BER, and with --pilots no symbol is scored")
     is_named = reference is not None and re.fullmatch(r"(?i)prbs-?\d+q?", reference) and not Path(reference).exists()
     pattern_file = None if reference is None or is_named else Path(reference)
-    templates = [(None if is_piped else output, SUFFIXES), (report, PICTURES), (taps_output, TAPS_SUFFIXES)]
+    templates = [(None if is_piped else output, SUFFIXES), (report, PICTURES), (taps_output, TAPS_SUFFIXES), (save, ())]
     targets = [(target_for(template, file), suffixes) for template, suffixes in templates if template for file in files]
-    check_targets([*targets, (plot, PICTURES)] if plot else targets, [*files, pattern_file] if pattern_file else files)
+    sources = [*files, *filter(None, (pattern_file, pilot_mask, load))]
+    check_targets([*targets, (plot, PICTURES)] if plot else targets, sources)
 
     if outputs is not None:
         settings = settings.replace(inputs=outputs, outputs=outputs)  # until a file shows its inputs
@@ -77,11 +87,15 @@ def equalize(
         settings = settings.replace(inputs=inputs)
     elif pattern_file and any(file.resolve() == pattern_file.resolve() for file in files) and not variable:
         inputs = 1  # or the reference's own column would be taken for an input
+    loaded = None
+    if load:
+        loaded, settings = runs.load(load, settings)
+        inputs = inputs or (settings.inputs if settings.inputs > 1 else None)
     reading = {"datatype": datatype, "variable": variable, "column": column, "inputs": inputs}
     of_reference = {"datatype": reference_datatype, "variable": reference_variable, "column": reference_column}
     sent = runs.read_reference(pattern_file, settings.constellation, **of_reference) if pattern_file else reference
-    sought = runs.sought(sent, settings, reference_kind, pilots)
-    request = runs.Request(settings, reading, sought, output, write, report, taps_output, compare)
+    sought = runs.sought(sent, settings, reference_kind, runs.read_mask(pilot_mask) if pilot_mask else pilots)
+    request = runs.Request(settings, reading, sought, output, write, report, taps_output, compare, loaded, save)
     with discarding_drafts_if_killed():
         if is_batch:
             batch.run_all(request, files, as_json, plot, plot_against)

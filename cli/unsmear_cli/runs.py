@@ -9,20 +9,22 @@ from typing import Any, BinaryIO, NamedTuple
 import typer
 
 from unsmear.constellation import NO_LABEL, Constellation
+from unsmear.equalizer import Equalizer
 from unsmear.errors import UnsmearError
 from unsmear.files import writers
 from unsmear.files.readers import read, read_columns
 from unsmear.files.samples import columns
 from unsmear.files.table import ChoiceNeededError
 from unsmear.kinds import STRUCTURES
-from unsmear.recording.design import OF_THE_SIGNAL
+from unsmear.recording.loading import loaded_settings
 from unsmear.recording.pipeline import Summary, decode
 from unsmear.recording.preparation import Prepared, Progress, prepare
-from unsmear.recording.references import ReferenceKind, are_rails, as_written
-from unsmear.recording.search import Sought, checked_reference
 from unsmear.recording.streaming import equalize_stream
+from unsmear.references.patterns import ReferenceKind, are_rails, as_written
 from unsmear.results import Block
 from unsmear.settings import MAX_OUTPUTS, EqualizerSettings
+from unsmear.training.design import OF_THE_SIGNAL
+from unsmear.training.search import Sought, checked_reference
 from unsmear_cli.display import progress_stages
 from unsmear_cli.standard_input import StandardInput
 from unsmear_cli.targets import STANDARD_STREAM, target_for
@@ -53,6 +55,8 @@ class Request:
     report: Path | None
     taps_output: Path | None
     compare: bool
+    loaded: Equalizer | None
+    save: Path | None
 
     def run(self, file: Path) -> Run:
         """Equalize one. Its files appear together at the end, or not at all."""
@@ -63,6 +67,7 @@ class Request:
 
             take, report = self._writer(draft), self.report and draft(self.report)
             taps = self.taps_output and draft(self.taps_output)
+            saved = self.save and draft(self.save)
             is_piped = file == STANDARD_STREAM
             job, summary = (
                 self._equalize_input(take, progress) if is_piped else self._equalize_file(file, take, progress)
@@ -74,6 +79,8 @@ class Request:
                 draw(job, summary, file.name).savefig(report, format=self.report.suffix[1:].lower())
             if self.taps_output and taps:
                 writers.write_taps(taps, self.taps_output.suffix, summary.taps, summary.feedback_taps)
+            if saved:
+                saved.write(summary.equalizer.to_bytes())
         return Run(file, job, summary, others)
 
     def _writer(self, draft: Callable[[Path], BinaryIO]) -> Callable[[Block], None]:
@@ -90,8 +97,9 @@ class Request:
             settings = settings.replace(sample_rate=capture.sample_rate)
         if settings.sample_rate is None and settings.has_front_end:
             raise UnsmearError(f"{file}: it states no sample rate: pass --sample-rate")
-        settings = settings.replace(inputs=len(columns(capture.samples)))
-        job = prepare(capture.samples, self.reference, settings, progress)
+        if not self.loaded:
+            settings = settings.replace(inputs=len(columns(capture.samples)))
+        job = prepare(capture.samples, self.reference, settings, progress, self.loaded)
         return job, decode(job, job.settings, take, progress)
 
     def _equalize_input(self, take: Callable[[Block], None], progress: Progress) -> tuple[Prepared, Summary]:
@@ -99,7 +107,7 @@ class Request:
             raise UnsmearError("--compare reads the recording again, which standard input does not allow")
         source = StandardInput(**self.reading)
         with closing(source.chunks()) as chunks:
-            job, summary = equalize_stream(chunks, self.reference, self.settings, take, progress)
+            job, summary = equalize_stream(chunks, self.reference, self.settings, take, progress, self.loaded)
         return job, replace(summary, notes=summary.notes + source.notes)
 
 
@@ -120,7 +128,21 @@ def read_reference(path: Path, constellation: Constellation, **reading: Any) -> 
             raise
 
 
-def sought(sent: Any, settings: EqualizerSettings, kind: ReferenceKind | None, pilots: bool) -> tuple[Sought, ...]:
+def read_mask(path: Path) -> Any:
+    """Which of the reference's symbols are pilots, from a file."""
+    return read(path).samples[:]
+
+
+def load(path: Path, given: EqualizerSettings) -> tuple[Equalizer, EqualizerSettings]:
+    """A saved equalizer, and the settings with which it is applied."""
+    try:
+        equalizer = Equalizer.from_bytes(path.read_bytes())
+    except UnsmearError as error:
+        raise UnsmearError(f"{path}: {error}") from None
+    return equalizer, loaded_settings(equalizer, given.model_dump(exclude_unset=True))
+
+
+def sought(sent: Any, settings: EqualizerSettings, kind: ReferenceKind | None, pilots: Any) -> tuple[Sought, ...]:
     """The reference, checked once for all the recordings."""
     with _asking("--"):
         return checked_reference(sent, settings, kind, pilots)

@@ -10,11 +10,11 @@ import numpy as np
 import typer
 
 from unsmear.constellation import Filter
-from unsmear.recording.alignment import Alignment
 from unsmear.recording.fec import THRESHOLDS, FecMargin
 from unsmear.recording.pipeline import Output, Summary
 from unsmear.recording.preparation import Prepared
 from unsmear.recording.scoring import ErrorRate
+from unsmear.references.alignment import Alignment
 from unsmear.results import Metrics
 from unsmear_cli.display import print_table
 from unsmear_cli.runs import Run
@@ -22,7 +22,7 @@ from unsmear_cli.runs import Run
 HEADINGS = ["Structure", "Taps", "Fed back", "SNR (dB)", "Locked", "Errors", "BER", "95% interval", "GMI"]
 HEADINGS += [f"{name} (dB)" for name in THRESHOLDS]
 
-_CHOSEN = ("structure", "taps", "feedback_taps", "trellis_memory", "delay", "training_symbols")
+_CHOSEN = ("structure", "detector", "taps", "feedback_taps", "trellis_memory", "delay", "training_symbols")
 _OF_ERRORS = ("ber_by_bit", "error_bursts", "fec_margins")
 _NAME_WIDTH = 12
 _LEAST_CARRIER_OFFSET = 1e-5  # cycles a symbol: less is the loop's own jitter
@@ -42,6 +42,7 @@ def _figures(summary: Summary) -> dict[str, Any]:
     return _own_figures(summary.metrics, summary) | {
         "outputs": [_own_figures(*output) for output in each] or None,
         "bursts": [asdict(burst) for burst in summary.bursts],
+        "ngmi": summary.ngmi,
         "locked_share": summary.locked_share,
         "clock_offset_ppm": summary.clock_offset,
         "settings": summary.settings.model_dump(exclude_none=True),
@@ -106,15 +107,20 @@ def _lines(job: Prepared, summary: Summary) -> Iterator[tuple[str, str]]:
             place = _place(sent.found, own, goes_on=sent.found.present.stop == job.symbols < metrics.symbols)
             yield f"Reference {index}" if summary.outputs else "Reference", place
     else:
-        yield "Reference", "none: a blind start, so the decisions may be inverted or rotated"
+        start = "a loaded equalizer" if job.loaded else "a blind start"
+        yield "Reference", f"none: {start}, so the decisions may be inverted or rotated"
     if summary.clock_offset is not None:
         yield "Clock", f"{round(summary.clock_offset):+,} ppm"
     if abs(metrics.carrier_offset) > _LEAST_CARRIER_OFFSET:
         rate = settings.symbol_rate or (settings.sample_rate or 0) / settings.samples_per_symbol
         hertz = f" ({_hertz(metrics.carrier_offset * rate)})" if rate else ""
         yield "Carrier", f"{metrics.carrier_offset:+.3g} cycles a symbol{hertz}"
+    if settings.dispersion:
+        yield "Dispersion", f"{settings.dispersion:+,.0f} ps/nm"
     chosen = settings.model_dump(include=set(_CHOSEN), exclude_none=True)
     yield "Equalizer", " ".join(f"--{name.replace('_', '-')} {chosen[name]}" for name in _CHOSEN if name in chosen)
+    if metrics.network_gain_db:
+        yield "Network", f"takes out {metrics.network_gain_db:.1f} dB of error"
     yield "Lock", f"{summary.locked_share:.0%} of the time, {'and' if metrics.locked else 'but not'} at the end"
     yield "SNR", f"{summary.snr_db:.1f} dB {'in the median burst' if summary.bursts else 'at the slicer'}"
     for name, rate_found in (("BER before", summary.before), ("BER after", summary.after)):
@@ -131,7 +137,10 @@ def _lines(job: Prepared, summary: Summary) -> Iterator[tuple[str, str]]:
         if after.error_bursts:
             yield "Bursts", _bursts(after.error_bursts)
         if metrics.gmi is not None:
-            yield "GMI", f"{metrics.gmi:.4f} of {settings.constellation.entropy:.5g} bit/symbol"
+            yield (
+                "GMI",
+                f"{metrics.gmi:.4f} of {settings.constellation.entropy:.5g} bit/symbol, {summary.ngmi:.4f} normalised",
+            )
         margins = (f"{_margin(it)} dB to {name} ({it.threshold:.1e})" for name, it in after.fec_margins.items())
         yield "FEC margin", ", ".join(margins)
 

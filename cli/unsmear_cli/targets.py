@@ -30,7 +30,7 @@ def check_targets(targets: Sequence[tuple[Path, Sequence[str]]], inputs: Sequenc
     for target, suffixes in targets:
         if (identity := _identity(target)) in taken:
             raise UnsmearError(f"{target} would be written twice: put {{}} in it, for each file's own distinct name")
-        if target.suffix.lower() not in suffixes:
+        if suffixes and target.suffix.lower() not in suffixes:
             raise UnsmearError(f"{target} must end in one of {', '.join(suffixes)}")
         taken.add(identity)
 

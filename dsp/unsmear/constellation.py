@@ -1,6 +1,6 @@
 """Constellations: the points that symbols take, and the label of each."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from unsmear.errors import UnsmearError
 
 Modulation = Literal["bpsk", "pam4", "pam8", "qpsk", "8psk", "16qam", "32qam", "64qam", "256qam", "16apsk", "32apsk"]
+Spinning = Literal["pi/2-bpsk", "pi/4-qpsk"]
+SPINS: dict[str, tuple[Modulation, float]] = {"pi/2-bpsk": ("bpsk", 1 / 4), "pi/4-qpsk": ("qpsk", 1 / 8)}
+"""For each constellation that turns from symbol to symbol, that of its symbol 0 and its `spin`."""
 Labels = NDArray[np.uint8]
 Reference = NDArray[np.int16]
 """Labels of sent symbols, with `NO_LABEL` for those that are not known."""
@@ -30,6 +33,7 @@ _OFF_GRID = 0.01  # of the gap between levels: allows for points typed to three 
 _NEIGHBOURING = 1.05  # times the least gap: points that are about as near count as nearest too
 _MOST_LEVELS = 16  # on a rail of a grid
 _PRIORS_ROUNDING = 0.01  # by which typed priors may miss a sum of one
+_NEVER = 1e-20  # the prior of a label that is not in use: zero has no logarithm
 _TINY = 1e-300  # keeps points that are all zero finite, until they are refused
 
 
@@ -51,6 +55,8 @@ class Constellation:
     """The probability of each label."""
     given: NDArray[Any] = field(repr=False)
     """The points before they were centred and scaled."""
+    spin: float = 0.0
+    """Symbol k is sent turned anticlockwise by k times this share of a circle."""
 
     def __post_init__(self) -> None:
         self.points.flags.writeable = self.priors.flags.writeable = False
@@ -64,8 +70,8 @@ class Constellation:
         """
         given = np.asarray(points, complex)
         size = given.size
-        if given.ndim != 1 or not 2 <= size <= MOST_POINTS or size & (size - 1):
-            raise UnsmearError(f"a constellation has 2 to {MOST_POINTS} points, a power of two, not {size}")
+        if given.ndim != 1 or not 2 <= size <= MOST_POINTS:
+            raise UnsmearError(f"a constellation has 2 to {MOST_POINTS} points, not {size}")
         shares = np.full(size, 1 / size) if priors is None else np.array(priors, float)
         if shares.shape != (size,):
             raise UnsmearError(f"priors has {shares.size} values for {size} points")
@@ -92,13 +98,33 @@ class Constellation:
 
     @property
     def bits(self) -> int:
-        """Bits in a symbol."""
-        return len(self).bit_length() - 1
+        """Binary digits in a label. Unless the points are a power of two, they carry less than a bit each."""
+        return (len(self) - 1).bit_length()
+
+    @property
+    def takes_any_bits(self) -> bool:
+        """Whether every value of those digits is a label."""
+        return len(self) == 1 << self.bits
+
+    @cached_property
+    def filled(self) -> Self:
+        """With a label for every value of the bits, as kernels need. The added ones repeat points, and never come."""
+        if self.takes_any_bits:
+            return self
+        priors = np.append(self.priors, np.full((1 << self.bits) - len(self), _NEVER))
+        filled = replace(self, points=np.resize(self.points, len(priors)), priors=priors)
+        vars(filled).update(half_gap=self.half_gap, neighbours=self.neighbours, symmetry=self.symmetry, is_grid=False)
+        return filled
 
     @property
     def is_complex(self) -> bool:
         """Whether it uses both rails, I and Q."""
         return self.points.dtype.kind == "c"
+
+    @property
+    def needs_complex_samples(self) -> bool:
+        """Whether it is sent on both rails, as one on a single rail is if it spins."""
+        return self.is_complex or bool(self.spin)
 
     @property
     def rails(self) -> int:
@@ -135,13 +161,10 @@ class Constellation:
     @cached_property
     def symmetry(self) -> int:
         """How many rotations map the points onto themselves, and so cannot be told apart without a reference."""
-        order = len(self)
-        while order > 1:
-            turned = self.points * np.exp(2j * np.pi / order)
-            if abs(turned - self.points[self.nearest(turned)]).max() < _SAME_POINT:
-                break
-            order //= 2
-        return order
+        count = int(np.count_nonzero(np.abs(self.points) > _SAME_POINT))
+        orders = (order for order in range(count, 1, -1) if count % order == 0)
+        turned = ((order, self.points * np.exp(2j * np.pi / order)) for order in orders)
+        return next((order for order, it in turned if abs(it - self.points[self.nearest(it)]).max() < _SAME_POINT), 1)
 
     def turn(self, steps: Any) -> Any:
         """The factor that turns points anticlockwise by so many steps of the `symmetry`: real on one rail.
@@ -263,4 +286,4 @@ _SHAPES: dict[Modulation, NDArray[Any]] = {
 CONSTELLATIONS = {
     name: Constellation.of(values / np.sqrt(np.mean(abs(values) ** 2)), name=name) for name, values in _SHAPES.items()
 }
-"""The constellation of each name that `modulation` takes."""
+"""The constellation of each name that `modulation` takes, but for those that turn from symbol to symbol."""

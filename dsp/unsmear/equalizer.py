@@ -124,7 +124,7 @@ class Equalizer:
         """The first samples say whether the stream is complex, unless the settings have."""
         settings, used = self.settings, self.samples_taken or self.metrics.trained_symbols
         if settings.complex_samples:
-            if len(block) and not used and settings.constellation.is_complex:
+            if len(block) and not used and settings.constellation.needs_complex_samples:
                 raise UnsmearError(f"{settings.constellation} needs complex samples, and these are {block.dtype}")
             return self._chain, block.astype(complex)
         if not len(block):

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from unsmear.constellation import Constellation, Modulation
+from unsmear.constellation import Constellation, Modulation, Spinning
 from unsmear.kinds import Detector, Rule
 from unsmear.link.settings import ChannelName, Distortion
 from unsmear.settings import Structure
@@ -25,7 +25,7 @@ class EqualizerKeywords(TypedDict, total=False):
     structure: Structure
     detector: Detector | None
     rule: Rule | None
-    modulation: Modulation | Constellation | ArrayLike
+    modulation: Modulation | Spinning | Constellation | ArrayLike
     priors: ArrayLike | None
     inputs: int
     outputs: int
@@ -47,7 +47,7 @@ class EqualizerKeywords(TypedDict, total=False):
     symbol_rate: float | None
     carrier_frequency: float | None
     rolloff: float
-    dispersion: float
+    dispersion: float | None
     wavelength: float
     complex_samples: bool | None
     initial_taps: ArrayLike | None

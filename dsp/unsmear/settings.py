@@ -1,7 +1,8 @@
 """The equalizer's settings: one model for Python keywords, REST bodies, options and saved state."""
 
+from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from unsmear.constellation import CONSTELLATIONS, MOST_POINTS, UNKNOWN, Constellation, Modulation
+from unsmear.constellation import CONSTELLATIONS, MOST_POINTS, SPINS, UNKNOWN, Constellation, Modulation, Spinning
 from unsmear.kinds import BLIND_RULES, STRUCTURES, Detector, Rule
 
 if TYPE_CHECKING:
@@ -79,14 +80,15 @@ Priors = Annotated[tuple[float, ...], BeforeValidator(_as_list), Field(max_lengt
 def _as_name_or_points(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     """Says which of the two is wrong, which a plain union cannot."""
     if isinstance(value, Constellation):
-        value = value.name if value in CONSTELLATIONS.values() else value.given
-    if isinstance(value, str) and (value := value.lower().replace("-", "")) not in CONSTELLATIONS:
-        raise ValueError(f"use one of {', '.join(CONSTELLATIONS)}, or give the points; NRZ and OOK are bpsk")
+        value = value.name if value in CONSTELLATIONS.values() or value.spin else value.given
+    names = {name.replace("-", ""): name for name in (*CONSTELLATIONS, *SPINS)}
+    if isinstance(value, str) and (value := names.get(value.lower().replace("-", ""))) is None:
+        raise ValueError(f"use one of {', '.join(names.values())}, or give the points; NRZ and OOK are bpsk")
     return validate(value) if isinstance(value, str) else _COEFFICIENTS.validate_python(value)
 
 
 _COEFFICIENTS: TypeAdapter[Coefficients] = TypeAdapter(Coefficients, config=ConfigDict(allow_inf_nan=False))
-NameOrPoints = Annotated[Modulation | Coefficients, WrapValidator(_as_name_or_points)]
+NameOrPoints = Annotated[Literal[Modulation, Spinning] | Coefficients, WrapValidator(_as_name_or_points)]
 
 
 def as_complex(coefficients: Coefficients) -> NDArray[np.complex128]:
@@ -99,7 +101,9 @@ def constellation_of(modulation: NameOrPoints, priors: Priors | None) -> Constel
     """The constellation that these two settings describe."""
     if not isinstance(modulation, str):
         return Constellation.of(as_complex(modulation), priors)
-    named = CONSTELLATIONS[modulation]
+    if modulation in SPINS:
+        return replace(constellation_of(SPINS[modulation][0], priors), name=modulation, spin=SPINS[modulation][1])
+    named = CONSTELLATIONS[cast(Modulation, modulation)]
     return named if priors is None else Constellation.of(named.points, priors, f"shaped {modulation}")
 
 
@@ -147,7 +151,7 @@ class EqualizerSettings(BaseModel):
     symbol_rate: float | None = Field(None, gt=0, description="Symbols a second, such as 10e9, to recover the clock.")
     carrier_frequency: float | None = Field(None, description="Carrier in hertz, to mix down from.")
     rolloff: float = Field(0.5, gt=0, le=1, description="With symbol_rate: the matched filter's excess bandwidth.")
-    dispersion: float = Field(0, description="The fibre's whole chromatic dispersion in ps/nm, to undo.")
+    dispersion: float | None = Field(None, description="The fibre's whole chromatic dispersion in ps/nm, to undo.")
     wavelength: float = Field(1550, ge=100, le=1e5, description="With dispersion: the light's wavelength in nm.")
 
     complex_samples: bool | None = Field(None, description="Whether samples are complex; by default, as they come.")
@@ -183,7 +187,7 @@ class EqualizerSettings(BaseModel):
     @property
     def has_front_end(self) -> bool:
         """Whether these settings describe raw samples, whose clock, carrier or dispersion must be seen to."""
-        return self.symbol_rate is not None or self.carrier_frequency is not None or self.dispersion != 0
+        return self.symbol_rate is not None or self.carrier_frequency is not None or bool(self.dispersion)
 
     @property
     def has_trellis(self) -> bool:
@@ -274,7 +278,7 @@ class EqualizerSettings(BaseModel):
             raise ValueError(f"the paper has no structure {self.structure}: use mlp or linear")
         if self.preset and self.rule in BLIND_RULES:
             raise ValueError(f"the paper's preset has no blind mode: leave out the preset to use {self.rule}")
-        if self.complex_samples is False and self.constellation.is_complex and not self.carrier_frequency:
+        if self.complex_samples is False and self.constellation.needs_complex_samples and not self.carrier_frequency:
             raise ValueError(f"{self.constellation} needs complex samples")
         if self.trellis_memory is not None and not self.has_trellis:
             raise ValueError("trellis_memory needs detector trellis")

@@ -13,7 +13,7 @@ from servers import UNSMEAR
 from streams import framed, packets
 from unsmear import Equalizer, Link
 from unsmear.constellation import CONSTELLATIONS
-from unsmear.recording.references import Pattern
+from unsmear.references.patterns import Pattern
 
 
 @contextmanager

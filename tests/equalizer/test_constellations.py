@@ -88,7 +88,7 @@ def test_the_radius_directed_rule_leaves_less_error_than_cma(seed):
     ("settings", "cause"),
     [
         ({"modulation": "17qam"}, "use one of bpsk"),
-        ({"modulation": [1, 2, 3]}, "a power of two, not 3"),
+        ({"modulation": [1]}, "2 to 256 points, not 1"),
         ({"modulation": [1, 1j, -1, 1]}, "labels 0 and 3 coincide"),
         ({"modulation": [1, np.nan]}, "finite"),
         ({"priors": [0.5, 0.6]}, "sum to one"),

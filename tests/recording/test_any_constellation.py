@@ -1,12 +1,13 @@
-"""`equalize` with points, priors and 256 labels."""
+"""`equalize` with points, priors, any number of labels, and constellations that turn."""
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from chance import draws, over_seeds
-from radio import random_labels, with_noise
-from unsmear import CONSTELLATIONS, UnsmearError, equalize
-from unsmear.recording.references import interpret
+from radio import random_labels, waveform, with_noise, wrong_bits
+from unsmear import CONSTELLATIONS, Equalizer, UnsmearError, equalize
+from unsmear.references.patterns import interpret
 
 GNU_RADIO_QPSK = np.array([-1 - 1j, 1 - 1j, -1 + 1j, 1 + 1j])
 LINEAR = {"structure": "linear", "taps": 16, "feedback_taps": 5}  # the kernels of the equalizer's own tests
@@ -47,3 +48,48 @@ def test_another_label_map_is_given_recognised_or_refused():
     points, labels = CONSTELLATIONS["16apsk"].points, random_labels(6000, "16apsk")
     with pytest.raises(UnsmearError, match="fits the recording only in part"):
         equalize(with_noise(points[[1, 0, *range(2, 16)]][labels], 25), labels, modulation=points)
+
+
+@pytest.mark.parametrize("size", [3, 6])
+@over_seeds(2)
+def test_any_number_of_levels_has_the_errors_of_theory_in_the_digits_of_its_labels(size, seed):
+    labels, levels = draws(seed).integers(size, size=20_000, dtype=np.uint8), 2.0 * np.arange(size)
+    deviation = 0.4
+    samples = levels[labels] + deviation * with_noise(np.zeros(20_000), 0, seed=seed)
+    result = equalize(samples, levels[labels], modulation=levels, **LINEAR)
+    assert (result.decisions.max(), result.llrs.shape[1]) == (size - 1, (size - 1).bit_length())
+    assert result.after.bit_errors == wrong_bits(result.decisions[2000:], labels[2000:])
+    expected = 2 * (1 - 1 / size) * norm.sf(1 / deviation) * 18_000
+    assert result.metrics.symbol_errors == pytest.approx(expected, rel=0.35)
+    assert 0.9 * np.log2(size) < result.metrics.gmi < np.log2(size)
+    with pytest.raises(UnsmearError, match=f"bits do not fill {size} labels"):
+        equalize(samples, "prbs15", modulation=levels)
+
+
+@pytest.mark.parametrize("ratio", [1, 3.3])
+@pytest.mark.parametrize(("name", "still", "spin"), [("pi/2-bpsk", "bpsk", 1 / 4), ("PI/4-QPSK", "qpsk", 1 / 8)])
+@over_seeds(1)
+def test_a_constellation_that_turns_is_no_carrier_offset(name, still, spin, ratio, seed):
+    labels, settings = random_labels(8000, still, seed), {"modulation": name}
+    sent = CONSTELLATIONS[still].points[labels] * np.exp(2j * np.pi * spin * np.arange(8000))
+    sent = np.convolve(sent, [1, 0.3j])[:8000]
+    if ratio > 1:
+        sent, settings = waveform(sent, ratio, ppm=200, start=0), settings | {"sample_rate": ratio, "symbol_rate": 1}
+    samples, equalizer = with_noise(sent, 20, ratio, seed), Equalizer(**settings)
+    equalizer.process(samples[:1001], labels[: 8000 if ratio > 1 else 1001])
+    equalizer = Equalizer.from_bytes(equalizer.to_bytes())
+    equalizer.process(samples[1001:], None if ratio > 1 else labels[1001:])
+    for metrics in (equalizer.metrics, equalize(samples, labels, **settings).metrics):
+        assert metrics.bit_errors == 0 < metrics.bits
+        assert abs(metrics.carrier_offset) < 1e-3
+
+
+@pytest.mark.parametrize("modulation", ["pam4", "16qam"])
+def test_a_reference_may_have_a_boosted_preamble_and_padding(modulation):
+    labels, points = random_labels(8000, modulation), CONSTELLATIONS[modulation].points
+    preamble = 1.8 * CONSTELLATIONS["qpsk" if np.iscomplexobj(points) else "bpsk"].points[labels[:128] % 2]
+    sent = np.pad(np.append(preamble, points[labels]), (50, 200))
+    result = equalize(with_noise(sent, 28), 5 * sent, modulation=modulation, **LINEAR)
+    assert (result.offset, result.after.bit_errors) == (0, 0)
+    assert result.after.bits == pytest.approx(6000 * CONSTELLATIONS[modulation].bits, abs=16)
+    assert np.array_equal(result.decisions[178:-200], labels)

@@ -110,6 +110,9 @@ def test_one_frame_of_pilots_stands_for_all(seed):
     [
         ({"pilots": True}, "pilots needs a reference"),
         ({"reference": PREAMBLE, "pilots": True, "training_symbols": 0}, "training_symbols 0"),
+        ({"reference": PREAMBLE, "pilots": np.ones(63, bool)}, "boolean for each of the reference's 64"),
+        ({"reference": PREAMBLE, "pilots": np.arange(64)}, "boolean for each"),
+        ({"reference": PREAMBLE, "pilots": np.zeros(64, bool)}, "marks no symbol"),
         ({"reference": PREAMBLE, "preamble": PREAMBLE}, "not both"),
         ({"preamble": random_labels(64, "qpsk", seed=2)}, "preamble is not in the recording"),
     ],

@@ -11,13 +11,14 @@ import scipy.io.wavfile
 from scipy.stats import norm
 from typer.testing import CliRunner
 
-from chance import over_seeds
+from chance import draws, over_seeds
 from programs import ROOT
 from radio import dispersed, polarised, random_labels, waveform, with_noise, wrong_bits
 from unsmear import Block, Equalizer, EqualizerSettings, UnsmearError, equalize, read
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.frontend.dispersion import DispersionFilter
 from unsmear.frontend.front_end import FrontEnd
+from unsmear.recording.receiver import Receiver
 from unsmear.state import saving
 from unsmear_cli.main import app
 
@@ -42,22 +43,20 @@ def test_the_clock_is_followed_even_where_a_delay_cancels_the_line_of_each_input
     assert equalizer.metrics.ber < norm.sf(10 ** (7.3 / 20))
 
 
-@pytest.mark.xfail(reason="the offset comes out too high, often by more than the limit", strict=False)
 @over_seeds(5)
 def test_a_carrier_is_found_where_each_inputs_fourth_power_has_no_line(seed):
-    labels = random_labels((12_000, 2), "qpsk", seed=seed)
-    samples = polarised(labels, "qpsk", 2, frequency=0.06, seed=seed)
-    front = FrontEnd(EqualizerSettings(**BUTTERFLY), complex_samples=True)
-    front.preacquire(samples)
-    assert front.carrier_offset == pytest.approx(0.06, abs=2e-4)
+    samples = polarised(random_labels((4000, 2), "qpsk", seed=seed), "qpsk", 2, frequency=0.06, seed=seed)
+    receiver = Receiver(EqualizerSettings(**BUTTERFLY, complex_samples=True))
+    receiver.process(samples)
+    receiver.flush()
+    assert receiver.front_end.carrier_offset == pytest.approx(0.06, abs=2e-4)
 
 
 @pytest.mark.parametrize("dead", [0, np.nan, 1e3 * with_noise(np.zeros(1, complex).repeat(30_000), 0)])
 def test_a_dead_input_leaves_the_clock_to_the_other(dead):
     live = with_noise(waveform(POINTS[:, 0], 2, ppm=2000), 15, 2)
-    samples = np.column_stack([np.resize(dead, len(live)), live])
     front = FrontEnd(EqualizerSettings(**BUTTERFLY), complex_samples=True)
-    output = np.concatenate([front.process(samples), front.flush()])[:, 1]
+    output = front.whole(np.column_stack([np.resize(dead, len(live)), live]))[:, 1]
     windows = np.lib.stride_tricks.sliding_window_view(output, 21)[::2][1000:11_000]
     residue = np.linalg.lstsq(windows, POINTS[1005:11_005, 0])[1][0] / len(windows)
     assert -10 * np.log10(residue) > 14.5
@@ -91,8 +90,8 @@ def test_another_version_goes_on_from_the_model():
 def test_dispersion_is_undone_to_50_db(ps_per_nm, ratio, carrier):
     rate, sent = 32e9 * ratio, waveform(np.pad(POINTS[:2000, 0], 1500), ratio)
     turn = np.exp(2j * np.pi * carrier / rate * np.arange(len(sent)))
-    settings = EqualizerSettings(dispersion=ps_per_nm, wavelength=1310, carrier_frequency=carrier)
-    fibre = DispersionFilter(settings, rate, 32e9)
+    settings = EqualizerSettings(dispersion=ps_per_nm, wavelength=1310, carrier_frequency=carrier, sample_rate=rate)
+    fibre = DispersionFilter(settings, ratio)
     received = dispersed(sent, ps_per_nm, rate, 1310e-9) * turn
     output = np.concatenate([fibre.process(received[:, None]), fibre.flush()])[:, 0]
     assert np.linalg.norm(output - sent * turn) < 10 ** (-50 / 20) * np.linalg.norm(sent)
@@ -121,6 +120,42 @@ def test_each_reference_is_found_by_itself_behind_long_fibre():
     assert norm.sf(10 ** (8.5 / 20)) < result.after.ber < norm.sf(10 ** (7.3 / 20))
     assert result.after.bits == sum(output.bits for output in result.metrics.outputs) == 4 * (8000 - 2 * 188)
     assert result.after.bit_errors == sum(output.after.bit_errors for output in result.outputs)
+
+
+@pytest.mark.parametrize("share", [None, 0.9, -1])
+@over_seeds(2)
+def test_dispersion_is_found_or_refined(share, seed):
+    true, labels = draws(seed).uniform(-4e4, 1e5), random_labels((12_000, 2), "qpsk", seed=seed)
+    samples = dispersed(
+        polarised(labels, "qpsk", 2, snr_db=8, delay=0.4, ppm=80, frequency=0.03, seed=seed), true, 64e9
+    )
+    result = equalize(samples, labels, dispersion=share and share * true, **LINK)
+    assert result.settings.dispersion == pytest.approx(true, abs=400)
+    assert result.after.ber < norm.sf(10 ** (7.2 / 20))
+
+
+def test_a_dispersion_of_zero_is_not_sought_and_none_is_found_where_there_is_none():
+    samples = polarised(LABELS, "qpsk", 2)
+    assert equalize(samples, LABELS, **LINK).settings.dispersion is None
+    with pytest.raises(UnsmearError, match="not in the recording"):
+        equalize(dispersed(samples, 2e5, 64e9), LABELS[:300], dispersion=0, **LINK)
+
+
+@over_seeds(2)
+def test_the_pilots_of_a_mask_train_the_rest_is_scored_and_skewed_streams_share_their_rows(seed):
+    labels, place = random_labels((12_000, 2), "qpsk", seed=seed), np.arange(12_000)
+    samples, pilots = polarised(labels, "qpsk", 2, snr_db=8, delay=1.6, seed=seed), (place < 1000) | (place % 32 == 0)
+    result, spoilt = equalize(samples, labels, pilots=pilots, **LINK), labels.copy()
+    rows = place[~pilots & (place + result.offset[0] < len(result.decisions))]
+    decisions, llrs = result.decisions[rows + result.offset[0]], result.llrs[rows + result.offset[0]]
+    assert result.offset[0] == result.offset[1]
+    assert (result.after.bits, result.after.bit_errors) == (4 * len(rows), wrong_bits(decisions, labels[rows]))
+    assert result.metrics.trained_symbols == pytest.approx(2 * pilots.sum(), abs=4)
+    assert result.after.ber < norm.sf(10 ** (7.2 / 20))
+    signs = 2.0 * CONSTELLATIONS["qpsk"].to_bits(labels[rows]) - 1
+    assert result.ngmi == pytest.approx(1 - np.logaddexp(0, signs * llrs).mean() / np.log(2), abs=1e-4)
+    spoilt[3001::64] ^= 1
+    assert np.array_equal(equalize(samples, spoilt, pilots=pilots, **LINK).soft, result.soft)
 
 
 def test_one_pattern_serves_both_outputs_only_if_both_carry_it():

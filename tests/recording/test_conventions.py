@@ -8,9 +8,9 @@ from radio import random_labels, shift_register, with_noise
 from unsmear import EqualizerSettings, UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.files.samples import cyclic
-from unsmear.recording.conventions import conventions
-from unsmear.recording.references import Pattern
-from unsmear.recording.search import HEAD, Sought
+from unsmear.references.conventions import conventions
+from unsmear.references.patterns import Pattern
+from unsmear.training.search import HEAD, Sought
 
 GRAY, RISING = np.array([0, 1, 3, 2]), np.array([-3, -1, 1, 3])
 PAM4 = CONSTELLATIONS["pam4"]

@@ -7,9 +7,9 @@ from chance import over_seeds
 from radio import random_labels, through_channel, turned, waveform, with_noise
 from unsmear import UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS, NO_LABEL
-from unsmear.recording.alignment import align
-from unsmear.recording.references import Pattern, interpret
-from unsmear.recording.training import divide
+from unsmear.references.alignment import align
+from unsmear.references.patterns import Pattern, interpret
+from unsmear.training.division import divide
 
 LABELS = random_labels(20_000)
 SAMPLES = through_channel(LABELS)

@@ -7,9 +7,9 @@ from radio import fm_bursts, holds, random_labels, waveform, with_noise
 from unsmear import equalize
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.files.samples import spans
-from unsmear.recording.block_filter import blind_decisions
 from unsmear.recording.plain import Fallback
 from unsmear.results import Block
+from unsmear.training.block_filter import blind_decisions
 
 PAYLOADS = [random_labels(400, seed=seed) for seed in range(5)]
 RATES = {"sample_rate": 5, "symbol_rate": 1, "structure": "linear"}

@@ -15,9 +15,9 @@ from radio import random_labels, through_channel, turned, waveform, with_noise
 from streams import packets
 from unsmear import EqualizerSettings, equalize
 from unsmear.constellation import CONSTELLATIONS
-from unsmear.recording.search import checked_reference
 from unsmear.recording.streaming import equalize_stream
 from unsmear.results import Block
+from unsmear.training.search import checked_reference
 
 LABELS = random_labels(100_000)
 SAMPLES = through_channel(LABELS).astype("<f4")
@@ -113,5 +113,9 @@ def test_bursts_are_listed_past_the_head():
     assert np.array_equal(block.decisions[sent >= 0], sent[sent >= 0])
 
 
-def test_a_preamble_that_comes_once_in_the_head_is_said_to_be_sought_no_further():
-    assert "give it as preamble" in streamed(SAMPLES, LABELS[:500])[1].notes[0]
+def test_bursts_that_lie_further_apart_than_the_head_are_all_found():
+    preamble = random_labels(64, "qpsk", seed=1)
+    clean, sent, starts = packets(preamble, 4, gaps=(40_000, 50_000))
+    block, summary = streamed(with_noise(clean[starts[0] - 500 :], 22), preamble, modulation="qpsk")
+    assert [burst.start + starts[0] - 500 for burst in summary.bursts] == starts
+    assert np.array_equal(block.decisions[sent[starts[0] - 500 :] >= 0], sent[sent >= 0])

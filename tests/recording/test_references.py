@@ -7,12 +7,12 @@ import scipy.signal
 from radio import random_labels, through_channel, turned, with_noise
 from unsmear import EqualizerSettings, UnsmearError
 from unsmear.constellation import CONSTELLATIONS
-from unsmear.recording import prbs
-from unsmear.recording.alignment import align
 from unsmear.recording.notes import observations
 from unsmear.recording.preparation import prepare
-from unsmear.recording.references import Pattern, interpret
-from unsmear.recording.search import checked_reference
+from unsmear.references import prbs
+from unsmear.references.alignment import align
+from unsmear.references.patterns import Pattern, interpret
+from unsmear.training.search import checked_reference
 
 
 @pytest.mark.parametrize("name", prbs.POLYNOMIALS)

@@ -14,17 +14,7 @@ LABELS = random_labels(20_000)
 SAMPLES = through_channel(LABELS, snr_db=25)
 
 
-@pytest.mark.parametrize(
-    ("at", "lost"),
-    [
-        (12_000, 1),
-        (12_000, 3000),
-        pytest.param(
-            300, 1, marks=pytest.mark.xfail(reason="so early a slip is mostly taken for an offset", strict=False)
-        ),
-        (19_300, 7),
-    ],
-)
+@pytest.mark.parametrize(("at", "lost"), [(12_000, 1), (12_000, 3000), (300, 1), (19_300, 7)])
 @over_seeds(1)
 def test_scoring_goes_on_after_lost_symbols(at, lost, seed):
     labels = random_labels(20_000, seed=seed)

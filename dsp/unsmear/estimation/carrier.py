@@ -15,6 +15,7 @@ from unsmear.estimation.spectrum import spectral_line
 PHASE_WINDOW = 129
 """Symbols averaged for a phase: it is then good to 0.06 rad at 0 dB, and follows an oscillator's wander."""
 
+_HIGHEST_POWER = 4  # of the modulus: beyond it, a few peaks would outweigh all other samples
 _FREQUENCY_LAG = 4  # symbols between the phases compared: BPSK may then be a sixteenth of the symbol rate off
 
 
@@ -34,6 +35,13 @@ def aided_carrier(samples: NDArray[Any], symbols: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(np.exp(1j * np.angle(lines[abs(lines).sum(axis=1).argmax()])))
 
 
+def unmodulated(samples: NDArray[Any], constellation: Constellation) -> NDArray[Any]:
+    """A power of the samples that has a line at the carrier times the constellation's symmetry."""
+    order = constellation.symmetry
+    power = 2 if constellation.has_constant_modulus else min(order, _HIGHEST_POWER)  # outer points make QAM's line
+    return np.asarray(np.sign(samples) ** order * abs(samples) ** power)
+
+
 def blind_carrier(samples: NDArray[Any], constellation: Constellation, window: int, sweeps: bool) -> NDArray[Any]:
     """The carrier but for a turn of the constellation's symmetry, after Viterbi and Viterbi. Real samples have none.
 
@@ -42,8 +50,7 @@ def blind_carrier(samples: NDArray[Any], constellation: Constellation, window: i
     if np.isrealobj(samples):
         return np.ones(len(samples), np.float32)
     order = constellation.symmetry
-    power = 2 if constellation.has_constant_modulus else order  # the outer points of QAM make its line
-    line = np.sign(samples) ** order * abs(samples) ** power * np.mean(constellation.points**order).conj()
+    line = unmodulated(samples, constellation) * np.mean(constellation.points**order).conj()
     if sweeps:
         ramp = np.cumsum(np.angle(moving_mean(line * np.roll(line, _FREQUENCY_LAG).conj()))) / _FREQUENCY_LAG
     else:

@@ -20,3 +20,9 @@ def spectral_line(line: NDArray[Any]) -> tuple[complex, float]:
     sums = spectrum(line, _ZERO_PADDING)
     peak = int(abs(sums).argmax())
     return sums[peak].item(), (peak / len(sums) + 0.5) % 1 - 0.5
+
+
+def between_bins(powers: NDArray[Any], peak: int) -> float:
+    """The frequency of a peak in a padded periodogram, from a parabola through it and its neighbours."""
+    before, at, after = np.sqrt(powers.take([peak - 1, peak, peak + 1], mode="wrap")).tolist()
+    return (float(peak + (after - before) / (2 * (2 * at - before - after) or 1)) / len(powers) + 0.5) % 1 - 0.5

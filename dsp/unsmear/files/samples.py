@@ -109,6 +109,14 @@ def padded(values: NDArray[Any], before: int, after: int, **how: Any) -> NDArray
     return np.pad(values, [(max(before, 0), max(after, 0))] + [(0, 0)] * (values.ndim - 1), **how)
 
 
+def held(values: Sliceable, start: int, stop: int) -> NDArray[Any]:
+    """These rows, with the first or the last in place of any that lie beyond the ends."""
+    if 0 <= start <= stop <= len(values):
+        return values[start:stop]
+    first = min(max(start, 0), len(values) - 1)
+    return values[first : max(stop, first + 1)].take(np.arange(start, stop) - first, axis=0, mode="clip")
+
+
 def windows_of(samples: NDArray[Any], length: int, step: int) -> NDArray[Any]:
     """A view with a row for every `step`th run of `length` samples, in which the inputs take turns."""
     inputs = samples[:1].size

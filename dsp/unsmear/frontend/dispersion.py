@@ -16,21 +16,37 @@ from unsmear.settings import EqualizerSettings
 
 MAX_TAPS = 1 << 15
 """For all inputs together: 25,000 km of standard fibre, with two polarisations at 32 GBd and two samples a symbol."""
+CARRIER_ROOM = 0.125
+"""Symbol rates by which the carrier may be off."""
 
 _LIGHT_SPEED = 299_792_458.0
-_CARRIER_ROOM = 0.125  # symbol rates by which the carrier may be off
 _SKIRT = 0.2  # symbol rates beyond that, over which the response falls to nothing
 _RINGING = 32  # symbols on either side of the longest delay, after which the response has died away
+
+
+def spread_of(wavelength: float, symbol_rate: float) -> float:
+    """Symbols by which 1 ps/nm parts two frequencies that are one symbol rate apart."""
+    metres = wavelength * 1e-9
+    return 1e-3 * metres * metres / _LIGHT_SPEED * symbol_rate * symbol_rate
+
+
+def widest_spread(settings: EqualizerSettings, ratio: float) -> float:
+    """The most that the filter can undo, with a hundredth to spare."""
+    return 0.99 * (MAX_TAPS // settings.inputs / 2 / ratio - _RINGING) / _band(settings, ratio)
+
+
+def _band(settings: EqualizerSettings, ratio: float) -> float:
+    """The highest frequency that the filter passes at all, in symbol rates."""
+    return min((1 + settings.rolloff) / 2 + CARRIER_ROOM + _SKIRT, ratio / 2)
 
 
 class DispersionFilter:
     """Its output lies where its input did. Blocks lie on a fixed grid, so no split of the input changes a bit."""
 
-    def __init__(self, settings: EqualizerSettings, sample_rate: float, symbol_rate: float) -> None:
-        ratio, passed = sample_rate / symbol_rate, (1 + settings.rolloff) / 2 + _CARRIER_ROOM
-        metres = settings.wavelength * 1e-9
-        spread = settings.dispersion * 1e-3 * metres * metres / _LIGHT_SPEED * symbol_rate * symbol_rate
-        reach = (abs(spread) * min(passed + _SKIRT, ratio / 2) + _RINGING) * ratio
+    def __init__(self, settings: EqualizerSettings, ratio: float) -> None:
+        sample_rate, passed = settings.sample_rate or 1, (1 + settings.rolloff) / 2 + CARRIER_ROOM
+        spread = (settings.dispersion or 0) * spread_of(settings.wavelength, sample_rate / ratio)
+        reach = (abs(spread) * _band(settings, ratio) + _RINGING) * ratio
         if not 2 * reach < (most := MAX_TAPS // settings.inputs):
             raise UnsmearError(
                 f"a dispersion of {settings.dispersion:,.6g} ps/nm needs {2 * reach:,.6g} taps at these rates, and "

@@ -87,7 +87,9 @@ class MatchedFilter(Part):
 
     @classmethod
     def of(cls, samples_per_symbol: float, rolloff: float, inputs: int) -> Self:
-        outputs = np.arange(TAPS) - TAPS // 2 + 1 - (np.arange(_PHASES)[:, None] + 0.5) / _PHASES
+        """At one sample a symbol it only interpolates, so that the samples come through as they are."""
+        middle, rolloff = (0.5, rolloff) if samples_per_symbol > 1 else (0, 0)
+        outputs = np.arange(TAPS) - TAPS // 2 + 1 - (np.arange(_PHASES)[:, None] + middle) / _PHASES
         pulses = root_raised_cosine(outputs / OVERSAMPLING, rolloff) * (1 - (2 * outputs / TAPS) ** 4) ** 2
         return cls(
             pulses=(pulses / samples_per_symbol).astype(np.float32).ravel(),

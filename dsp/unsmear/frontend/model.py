@@ -1,27 +1,26 @@
 """The front end's share of a saved equalizer, and the way between it and the placed parts.
 
-It follows the rules of `state.model`. Signals have a row for each instant, oldest first, with I and Q of each input or
-branch in turn. Angles are in turns.
+It follows the rules of `state.model`. Signals have a row for each instant, oldest first, with I and Q of each input
+in turn. Angles are in turns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.constellation import Constellation
 from unsmear.fields import Count, Integers, Real, Reals, Singles, mismatch, shaped
-from unsmear.frontend.combiner import Combiner
+from unsmear.frontend.aided import AidedClock
 from unsmear.frontend.downconversion import LARGEST_SAMPLE, OVERSAMPLING, TAPS
 from unsmear.frontend.phasors import Ring
-from unsmear.frontend.raw_input import RawInput
-from unsmear.frontend.recovery import CARRIER_BLOCK, CLOCK_BLOCK
-from unsmear.frontend.tracker import FRAME, HOP, LOOKAHEAD, LineTracker
+from unsmear.frontend.raw_input import LONGEST_HEAD, RawInput
+from unsmear.frontend.recovery import AHEAD
+from unsmear.frontend.tracker import LineTracker
 from unsmear.inputs import valid_labels
 
-_HELD_BY_CLOCK = (HOP + LOOKAHEAD) * CLOCK_BLOCK * OVERSAMPLING + 1  # the interpolator looks one sample back
-_HELD_BY_CARRIER = 2 * (HOP + LOOKAHEAD) * CARRIER_BLOCK
+_HELD = AHEAD * OVERSAMPLING + 1  # the interpolator looks one sample back
+_CARRIER_HOP, _CARRIER_LOOKAHEAD = 256, 384  # symbols, in the versions that had a `Carrier`
 
 
 @dataclass(kw_only=True)
@@ -53,19 +52,6 @@ class MatchedFilter:
 
 
 @dataclass(kw_only=True)
-class Branches:
-    """Those that make up the line of several inputs."""
-
-    points: Reals
-    weights: Reals
-    anchor: Reals
-    """The mean of the weights, over so many `steps`."""
-    steps: Count
-    excess: Reals
-    """Their mean periodograms above their floors, summed."""
-
-
-@dataclass(kw_only=True)
 class Line:
     """A spectral line that is being followed."""
 
@@ -75,18 +61,15 @@ class Line:
     """How many there have been in this burst."""
     spectrum: Singles
     """Their mean periodogram, over its noise floor."""
-    found: bool
     frequency: Real
     """In turns a point."""
     phase: Real
-    origin: Real = 0.0
-    """The line's own phase where that is zero."""
     blocks_heard: Real = 0.0
     """For about how long it has stood clear of the noise."""
     blocks_seen: Real = 0.0
     turns_seen: Real = 0.0
     """How far it turned in those blocks."""
-    branches: Branches | None = None
+    snr: Real = 0.0
 
 
 @dataclass(kw_only=True)
@@ -97,13 +80,19 @@ class Clock:
     count: Count
     """How many there have been in this burst."""
     next_point: tuple[Real, ...]
-    """The next point of each branch of the line, as far as it is summed."""
+    """I and Q of the line's next point, as far as it is summed. Earlier versions had more."""
     phase: Real
     """Symbols from the first output that is not yet resampled to the next symbol's centre."""
+    aided: AidedClock = field(default_factory=AidedClock)
+    rate: Real | None = None
+    """The turns that it gains in 32 symbols, while the aided detector steers."""
+    nudge: Real = 0.0
 
 
 @dataclass(kw_only=True)
 class Carrier:
+    """A stage after the clock, which only earlier versions had."""
+
     line: Line
     samples: Singles
     """The latest at two a symbol, which hold all that are not yet turned back."""
@@ -120,131 +109,147 @@ class FrontEndModel:
     mixer: Mixer
     matched_filter: MatchedFilter
     clock: Clock
-    carrier: Carrier
+    carrier: Carrier | None = None
+    overdue: Singles | None = None
+    """What that stage held, while it has not been given out."""
+    head: Reals | None = None
+    """The samples that wait to be acquired, likewise with huge values; null once they have been."""
+    had_line: bool = True
+    is_following: bool = False
+    spectra: Singles | None = None
+    """The mean of the carrier's over so many `looks` that found no line."""
+    looks: Count = 0
     labels: Integers
     """Those whose symbols have not come out yet."""
     unlabelled: Count = 0
     """Symbols that have come out since the labels ran out."""
+    symbols: Count = 0
     samples: Count = 0
     invalid_samples: Count = 0
 
 
 def to_model(raw: RawInput) -> FrontEndModel:
-    chain, waiting = raw.front_end.memory.state, raw.memory.state
-    offset, mixer, clock, carrier = chain.offset, chain.mixer, chain.clock, chain.carrier
+    stages = raw.front_end.stages
+    offset, mixer, clock, tracker = stages.offset, stages.mixer, stages.clock, stages.clock.tracker
     offsets = [
         Offset(mean=(mean.real, mean.imag), deviation=swing, samples=taken)
         for mean, swing, taken in zip(offset.means.view(complex), offset.swings, offset.taken, strict=True)
     ]
-    dispersion = raw.front_end.dispersion
     return FrontEndModel(
-        dispersed=np.nan_to_num(dispersion.held.view(np.float64), nan=LARGEST_SAMPLE) if dispersion else None,
+        dispersed=_finite(raw.dispersion.held.view(float)) if raw.dispersion else None,
         offset=offsets[0],
         further_offsets=tuple(offsets[1:]),
         mixer=Mixer(phase=mixer.phase, frequency=mixer.steering, sweep=mixer.sweep),
-        matched_filter=MatchedFilter(outputs=chain.matched.sums.reshape(-1, TAPS).T, position=chain.matched.position),
+        matched_filter=MatchedFilter(outputs=stages.matched.sums.reshape(-1, TAPS).T, position=stages.matched.position),
         clock=Clock(
-            line=_line(clock.tracker, clock.combiner),
-            samples=_latest(clock.samples, clock.count, _HELD_BY_CLOCK),
+            line=_line(tracker),
+            samples=_latest(clock.samples, clock.count, _HELD),
             count=clock.count,
             next_point=tuple(clock.next_point),
             phase=clock.until_next,
+            aided=raw.aided,
+            rate=tracker.rate if tracker.is_aided else None,
+            nudge=tracker.nudge,
         ),
-        carrier=Carrier(
-            line=_line(carrier.tracker, carrier.combiner),
-            samples=_latest(carrier.symbols, 2 * carrier.tracker.count, _HELD_BY_CARRIER),
-            phase=carrier.phase,
-        ),
-        labels=raw.labels[: max(waiting.count, 0)].astype(np.int64),
-        unlabelled=max(-waiting.count, 0),
-        samples=waiting.samples_taken,
+        overdue=raw.overdue.view(np.float32) if len(raw.overdue) else None,
+        head=None if raw.head is None else _finite(np.frombuffer(raw.head)),
+        had_line=raw.had_line,
+        is_following=raw.is_following,
+        spectra=raw.spectra,
+        looks=raw.looks,
+        labels=raw.labels.astype(np.int64),
+        unlabelled=raw.unlabelled,
+        symbols=raw.symbols,
+        samples=raw.samples_taken,
         invalid_samples=offset.invalid,
     )
 
 
-def install(raw: RawInput, model: FrontEndModel, constellation: Constellation) -> None:
+def _finite(samples: Reals) -> Reals:
+    return np.where(abs(samples) < LARGEST_SAMPLE, samples, LARGEST_SAMPLE)
+
+
+def install(raw: RawInput, model: FrontEndModel) -> None:
     """Put a model into a new front end."""
-    chain, waiting = raw.front_end.memory.state, raw.memory.state
-    offset, mixer, clock, carrier = chain.offset, chain.mixer, chain.clock, chain.carrier
-    if dispersion := raw.front_end.dispersion:
-        held = shaped("dispersed", model.dispersed, range(dispersion.size), 2 * clock.inputs)
-        dispersion.held = np.ascontiguousarray(held).view(complex)
-    if len(model.further_offsets) != clock.inputs - 1:
+    front, stages = raw.front_end, raw.front_end.stages
+    offset, mixer, clock, tracker = stages.offset, stages.mixer, stages.clock, stages.clock.tracker
+    if raw.dispersion:
+        held = shaped("dispersed", model.dispersed, range(raw.dispersion.size), 2 * front.inputs)
+        raw.dispersion.held = np.ascontiguousarray(held).view(complex)
+    if len(model.further_offsets) != front.inputs - 1:
         raise mismatch("further_offsets")
     for index, each in enumerate((model.offset, *model.further_offsets)):
         offset.means[2 * index : 2 * index + 2] = each.mean
         offset.swings[index], offset.taken[index] = each.deviation, each.samples
     offset.invalid = model.invalid_samples
     mixer.phase, mixer.steering, mixer.sweep = model.mixer.phase, model.mixer.frequency, model.mixer.sweep
-    sums = shaped("matched_filter.outputs", model.matched_filter.outputs, TAPS, 2 * clock.inputs)
-    chain.matched.sums[:] = sums.T.ravel()
-    chain.matched.position = model.matched_filter.position
+    sums = shaped("matched_filter.outputs", model.matched_filter.outputs, TAPS, 2 * front.inputs)
+    stages.matched.sums[:], stages.matched.position = sums.T.ravel(), model.matched_filter.position
 
-    _install_line(clock.tracker, clock.combiner, model.clock.line)
+    _install_line(tracker, model.clock.line)
     _refill(clock.samples, model.clock.count, model.clock.samples)
-    clock.count, clock.until_next = model.clock.count, model.clock.phase
-    clock.next_point[:] = shaped("next_point", np.array(model.clock.next_point), len(clock.next_point))
-    _install_line(carrier.tracker, carrier.combiner, model.carrier.line)
-    _refill(carrier.symbols, 2 * model.carrier.line.count, model.carrier.samples)
-    carrier.phase = model.carrier.phase
+    clock.next_point[:] = shaped("next_point", np.array(model.clock.next_point[:2]), 2)
+    if model.clock.count:  # or else it keeps its own start
+        clock.count, clock.until_next, tracker.phase = model.clock.count, model.clock.phase, model.clock.line.phase
+    tracker.is_aided, tracker.rate, tracker.nudge = (
+        model.clock.rate is not None,
+        model.clock.rate or 0,
+        model.clock.nudge,
+    )
+    raw.aided = model.clock.aided
+    shaped("aided.covariance", raw.aided.covariance, 2, 2)
 
-    labels = shaped("labels", model.labels, range(len(raw.labels) + 1), *raw.labels.shape[1:])
-    raw.labels[: len(labels)] = valid_labels(labels, constellation)
-    waiting.count, waiting.samples_taken = len(labels) or -model.unlabelled, model.samples
+    floats = front.inputs * raw.number.itemsize // 8
+    lengths = range(0, 2 * LONGEST_HEAD, floats)
+    raw.head = None if model.head is None else bytearray(shaped("head", model.head, lengths).tobytes())
+    if model.overdue is not None:
+        raw.overdue = shaped("overdue", model.overdue, range(0, LONGEST_HEAD, 4 * front.inputs)).view(np.complex64)
+    if model.carrier and model.carrier.line.count:
+        _take_over(raw, model.carrier)
+    labels = shaped("labels", model.labels, range(LONGEST_HEAD), *raw.labels.shape[1:])
+    raw.labels, raw.had_line = valid_labels(labels, raw.settings.constellation), model.had_line
+    raw.is_following, raw.spectra, raw.looks = model.is_following, model.spectra, model.looks
+    raw.unlabelled, raw.symbols, raw.samples_taken = model.unlabelled, model.symbols, model.samples
 
 
-def _line(tracker: LineTracker, combiner: Combiner) -> Line:
+def _take_over(raw: RawInput, carrier: Carrier) -> None:
+    """Turn back what that stage held, and let the mixer go on at its phase and frequency."""
+    front, count = raw.front_end, carrier.line.count
+    held = min(count % _CARRIER_HOP + _CARRIER_LOOKAHEAD, count)
+    samples = shaped("carrier.samples", carrier.samples, range(2 * held, LONGEST_HEAD), 2 * front.inputs)[-2 * held :]
+    frequency = carrier.line.frequency % 1 - (carrier.line.frequency % 1 > 0.5)
+    frequency /= raw.settings.constellation.symmetry
+    turns = carrier.phase % 1 + frequency / 2 * np.arange(1, 2 * held + 2)
+    back = np.exp(-2j * np.pi * turns[:-1, None]).astype(np.complex64)
+    raw.overdue = (np.ascontiguousarray(samples).view(np.complex64) * back).ravel()
+    front.retune(frequency, turns[-1:], in_pause=False)
+
+
+def _line(tracker: LineTracker) -> Line:
     return Line(
-        points=_latest(tracker.points, tracker.count, FRAME * tracker.block),
+        points=_latest(tracker.points, tracker.count, tracker.finder.size),
         count=tracker.count,
         spectrum=tracker.finder.average,
-        found=tracker.finder.ever_found,
         frequency=tracker.finder.frequency,
         phase=tracker.phase,
-        origin=tracker.origin,
         blocks_heard=tracker.settled,
         blocks_seen=tracker.blocks_seen,
         turns_seen=tracker.turns_seen,
-        branches=_branches(tracker, combiner) if combiner.branches > 1 else None,
+        snr=tracker.snr,
     )
 
 
-def _branches(tracker: LineTracker, combiner: Combiner) -> Branches:
-    return Branches(
-        points=_latest(combiner.points, tracker.count, FRAME * tracker.block),
-        weights=combiner.weights,
-        anchor=combiner.anchor,
-        steps=combiner.steps,
-        excess=combiner.excess,
-    )
-
-
-def _install_line(tracker: LineTracker, combiner: Combiner, line: Line) -> None:
-    if combiner.branches > 1:
-        if line.branches is None:
-            raise mismatch("line.branches")
-        _refill(combiner.points, line.count, line.branches.points)
-        combiner.weights[:] = shaped("branches.weights", line.branches.weights, len(combiner.weights))
-        combiner.anchor[:] = shaped("branches.anchor", line.branches.anchor, len(combiner.anchor))
-        combiner.steps = line.branches.steps
-        combiner.excess[:] = shaped("branches.excess", line.branches.excess, len(combiner.excess))
-    finder = tracker.finder
+def _install_line(tracker: LineTracker, line: Line) -> None:
     _refill(tracker.points, line.count, line.points)
-    finder.average[:] = shaped("line.spectrum", line.spectrum, finder.size)
-    finder.ever_found, finder.frequency = line.found, line.frequency
-    tracker.count, tracker.phase, tracker.settled = line.count, line.phase, line.blocks_heard
-    tracker.blocks_seen, tracker.turns_seen, tracker.origin = line.blocks_seen, line.turns_seen, line.origin
-
-
-def _places(ring: Ring, count: int, length: int) -> NDArray[np.intp]:
-    """Where the ring holds the last `length` of `count` values."""
-    return (np.arange(-length, 0) + (count & ring.mask)) & ring.mask
+    tracker.finder.average[:] = shaped("line.spectrum", line.spectrum, tracker.finder.size)
+    tracker.count, tracker.finder.frequency, tracker.snr = line.count, line.frequency, line.snr
+    tracker.settled, tracker.blocks_seen, tracker.turns_seen = line.blocks_heard, line.blocks_seen, line.turns_seen
 
 
 def _latest(ring: Ring, count: int, most: int) -> NDArray[Any]:
-    return ring.values.reshape(-1, 2 * ring.columns).take(_places(ring, count, min(max(count, 0), most)), axis=0)
+    return ring.latest(count, min(max(count, 0), most)).view(ring.values.dtype)
 
 
 def _refill(ring: Ring, count: int, values: NDArray[Any]) -> None:
     values = shaped("a signal in the front end", values, range(ring.mask + 2), 2 * ring.columns)
-    ring.values.reshape(-1, 2 * ring.columns)[_places(ring, count, len(values))] = values
+    ring.refill(count, values[:, ::2] + 1j * values[:, 1::2])

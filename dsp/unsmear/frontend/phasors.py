@@ -2,9 +2,10 @@
 trigonometry, whose last bits differ between machines."""
 
 import math
-from typing import Final, Self
+from typing import Any, Final, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unsmear.jit.compiling import inline
 from unsmear.jit.parts import Doubles, Floats, Part, Static
@@ -84,3 +85,14 @@ class Ring(Part):
 
     def put(self, index: int, column: int, value: complex) -> None:
         set_pair(self.values, (index & self.mask) * self.columns + column, value)
+
+    def latest(self, count: int, length: int) -> NDArray[Any]:
+        """In Python: the last `length` of the `count` rows that it has been given, as complex values."""
+        return self._rows().take(np.arange(-length, 0) + (count & self.mask), axis=0, mode="wrap")
+
+    def refill(self, count: int, rows: NDArray[Any]) -> None:
+        """In Python: the way back from `latest`."""
+        self._rows()[(np.arange(-len(rows), 0) + (count & self.mask)) & self.mask] = rows
+
+    def _rows(self) -> NDArray[Any]:
+        return self.values.view(np.result_type(self.values, 1j)).reshape(self.mask + 1, -1)

@@ -1,69 +1,66 @@
-"""Raw samples for a streaming equalizer: the front end, and the labels that wait for their symbols to leave it."""
-
-from typing import Any
+"""All that a stream of raw samples holds ahead of the equalizer."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.constellation import Reference, Signal
+from unsmear.constellation import Reference
 from unsmear.errors import UnsmearError
+from unsmear.frontend.aided import AidedClock
+from unsmear.frontend.dispersion import DispersionFilter
 from unsmear.frontend.front_end import CLOCK_SLACK, FrontEnd
-from unsmear.jit.memory import Memory
-from unsmear.jit.parts import Part
+from unsmear.frontend.recovery import LATENCY
 from unsmear.settings import EqualizerSettings
 
 MAX_AHEAD = 2**14
 """How many symbols a reference may run ahead of its samples."""
-
-
-class Waiting(Part):
-    labels: Reference
-    """For each symbol, one of each output."""
-    count: int = 0
-    """Labelled symbols that have not come out yet; below zero, symbols that came out without a label."""
-    samples_taken: int = 0
+LONGEST_HEAD = 2**19
+"""Samples of all inputs together, so that it can be saved. Beyond 250 a symbol, a head has fewer symbols."""
 
 
 class RawInput:
     """Nobody knows beforehand where a recovered symbol starts, so a burst's references are taken as one sequence."""
 
     def __init__(self, settings: EqualizerSettings) -> None:
-        self.front_end = FrontEnd(settings, bool(settings.complex_samples))
-        self._row = (settings.outputs,) * (settings.outputs > 1)
-        capacity = MAX_AHEAD + 2 * self.front_end.latency  # with room for those inside the front end
-        self.memory = Memory(Waiting(labels=np.zeros(capacity * settings.outputs, np.int16)))
-        self.labels = self.memory.state.labels.reshape(-1, *self._row)
-        """The room for those that wait, with a column for each output if there are several."""
+        self.settings = settings
+        self.front_end = front = FrontEnd(settings, bool(settings.complex_samples))
+        self.dispersion = DispersionFilter(settings, front.ratio) if settings.dispersion else None
+        self.latency = LATENCY + (int(self.dispersion.size / front.ratio) if self.dispersion else 0)
+        self.aided = AidedClock()
+        self.number = np.dtype(complex if settings.complex_samples or self.dispersion else float)
+        self.head: bytearray | None = bytearray()
+        """The burst's first samples as such numbers, until it has been acquired."""
+        self.overdue = np.empty(0, np.complex64)
+        """What an earlier version's front end had made, and not yet given out."""
+        self.had_line = False
+        """Whether a carrier was there in the last pause."""
+        self.is_following = False
+        """Whether it moved so much that the mixer followed its line."""
+        self.spectra: NDArray[np.float32] | None = None
+        self.looks = 0
+        """The pauses in a row in which there was no line. A faint one may show in the mean of their spectra."""
+        self.labels: Reference = np.empty((0, *(settings.outputs,) * (settings.outputs > 1)), np.int16)
+        """Those whose symbols have not come out yet, with a column for each output if there are several."""
+        self.unlabelled = 0
+        """Symbols that have come out since the labels ran out."""
+        self.symbols = self.samples_taken = 0
 
-    def process(self, samples: NDArray[Any], labels: Reference) -> tuple[Signal, Reference]:
-        count = self.memory.state.count
-        if len(labels) and count < 0:
+    def take(self, samples: int, labels: Reference) -> None:
+        """Let the labels that come with so many samples wait for their symbols."""
+        if len(labels) and self.unlabelled:
             raise UnsmearError(
                 f"with sample_rate, a burst's references form one sequence from its first symbol, and this one comes "
-                f"{-count} symbols too late: fill gaps with -1, or flush first"
+                f"{self.unlabelled} symbols too late: fill gaps with -1, or flush first"
             )
-        # Only the recovered clock tells how many symbols a block holds, so a doubtful one is tried and may be undone.
-        ahead, fewest = count + len(labels) - MAX_AHEAD, (1 - CLOCK_SLACK) * len(samples) / self.front_end.ratio
-        before, dispersion = self.front_end.memory.save() if ahead > fewest else None, self.front_end.dispersion
-        held = dispersion.held if dispersion else samples[:0]
-        output = self.front_end.process(samples)
-        if before is not None and ahead > len(output) // self.front_end.samples_per_symbol + self.front_end.latency:
-            self.front_end.memory.restore(before)
-            if dispersion:
-                dispersion.held = held
+        most = MAX_AHEAD + self.latency + (1 + CLOCK_SLACK / 4) * samples / self.front_end.ratio
+        if len(labels) and len(self.labels) + len(labels) > most:
             raise UnsmearError(f"the reference runs more than {MAX_AHEAD} symbols ahead of the samples")
-        self.memory.state.samples_taken += len(samples)
-        return self._match(output, labels)
+        if len(labels):
+            self.labels = np.concatenate([self.labels, labels.reshape(-1, *self.labels.shape[1:])])
+        self.samples_taken += samples
 
-    def flush(self) -> tuple[Signal, Reference]:
-        rest = self._match(self.front_end.flush(), np.empty(0, np.int16))
-        self.memory.state.count = 0
-        return rest
-
-    def _match(self, samples: Signal, labels: Reference) -> tuple[Signal, Reference]:
-        count, symbols = self.memory.state.count, len(samples) // self.front_end.samples_per_symbol
-        labels = np.concatenate([self.labels[: max(count, 0)], labels.reshape(-1, *self._row)])
-        waiting = labels[symbols:][: len(self.labels)]
-        self.labels[: len(waiting)] = waiting
-        self.memory.state.count = len(waiting) or min(count, 0) + len(labels) - symbols
-        return samples, labels[:symbols]
+    def give(self, symbols: int) -> Reference:
+        """The labels of the next so many symbols, as far as there are any."""
+        labels, self.labels = self.labels[:symbols], self.labels[symbols:]
+        self.unlabelled += symbols - len(labels)
+        self.symbols += symbols
+        return labels

@@ -17,9 +17,6 @@ _AVERAGING_GAIN = 12  # how much lower the threshold is for the average, and hal
 _MOST_WEIGHT = 3  # thresholds that a frame adds to the average: a strong burst must not mask a later one
 _LEAST_GAIN = 0.1  # the share of a faint line's measured change of frequency that is believed
 _TRUSTED_STRENGTH = 80  # from which all of it is
-_FAINT = 2.5  # thresholds
-_STRAYED = 32  # bins within which a faint line is taken for the old one, which has drifted away unseen
-_CREEP = 0.25  # bins a frame towards such a line: slowly enough for the equalizer's carrier loop
 _CLIPPINGS = 3  # after which a line no longer lifts the floor
 _CLIP = 3  # floors
 _CLIPPED_MEAN = 0.95  # what clipping leaves of the mean of noise: 1 - exp(-_CLIP)
@@ -43,7 +40,6 @@ class LineFinder(Part):
     latest: Final[Doubles]
     average: Floats
     found: bool = False
-    ever_found: bool = False
     strength: Double = 0.0
     """The latest frame's peak over its floor."""
     frequency: Double = 0.0
@@ -91,11 +87,7 @@ class LineFinder(Part):
         distance = place - self.frequency * self.size
         if self._is_followed(place):
             distance *= min(1.0, _LEAST_GAIN + (self.strength / _TRUSTED_STRENGTH) ** 2)
-        elif self.ever_found and abs(distance) < _STRAYED and self.strength < _FAINT * self.threshold:
-            # The equalizer has followed the drift, and a jump would throw that off.
-            distance, self.found = math.copysign(_CREEP, distance), False
         self.frequency += distance / self.size
-        self.ever_found = True
 
     def _is_followed(self, place: float) -> bool:
         return abs(place - self.frequency * self.size) < _FOLLOWED

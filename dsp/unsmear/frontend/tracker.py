@@ -1,4 +1,4 @@
-"""Follows the phase of a spectral line: the one estimator behind both clock and carrier recovery.
+"""The clock's blind detector: it follows the phase of the spectral line at the symbol rate.
 
 A loop needs time to pull in and loses the start of every burst. This looks ahead instead. It finds the line's frequency
 in a frame of 64 blocks, then measures the phase at each of the central 16 blocks from the blocks on both sides.
@@ -12,17 +12,21 @@ from unsmear.frontend.phasors import Ring, angle, clamp, phasor, power, scaled, 
 from unsmear.frontend.spectrum import LineFinder
 from unsmear.jit.parts import Double, Doubles, Part
 
+POINT = 16
+"""Symbols summed into one value of the signal that has the line."""
+BLOCK = 2 * POINT
 FRAME = 64
 HOP = 16
 """Blocks from one frame to the next."""
 LOOKAHEAD = (FRAME - HOP) // 2
 """Blocks that have come in after the last one whose phase is known."""
 
+_POINTS = BLOCK // POINT
+_TRUSTED = 12.0  # the line's SNR from which a phase is taken as measured: it is then good to a thirtieth of a turn
 _DETECTED = 4.0  # an SNR that noise alone seldom reaches
 _NOISE_SNR = 2  # what the best of several windows shows in noise alone
 _FORGETTING = 0.995  # for each block without the line: after some 200, the old phase says nothing
 _NARROWEST = LOOKAHEAD // 8  # blocks on either side
-_FIRST_SIGHT = 8  # blocks with the line, after which its phase is known
 _AGREEMENT = 3  # variances within which a wider window must stay of a narrower one
 
 
@@ -33,34 +37,31 @@ class LineTracker(Part):
     points: Ring
     sums: Ring
     energies: Final[Doubles]
-    block: Final[int]
-    """Points in a block."""
-    trusted: Final[Double]
-    """The line's SNR from which a measured phase is taken as it is. Below it, it is averaged with the earlier ones."""
-    is_combined: Final[bool]
-    """A sum of several lines may show late and has no phase of its own, so it starts from the phase in force."""
     advances: Final[Doubles]
     """The result, in turns."""
     count: int = 0
     phase: Double = 0.0
-    origin: Double = 0.0
-    """The line's phase where `phase` is zero."""
     settled: Double = 0.0
     """For about how many blocks the line has been detected. While they are few, there is little to average with."""
     blocks_seen: Double = 0.0
     """How many blocks held the line, those with a weak one counting for less, and how far it turned in them."""
     turns_seen: Double = 0.0
+    snr: Double = 0.0
+    """The line's, over the last hop; zero if it was not found."""
+    is_aided: bool = False
+    """The other detector steers, by `rate` and `nudge`, and the line is only watched."""
+    rate: Double = 0.0
+    """In turns a block."""
+    nudge: Double = 0.0
+    """Turns that are added once."""
 
     @classmethod
-    def of(cls, block: int, reach: int, trusted: float, is_combined: bool) -> Self:
+    def of(cls, reach: int) -> Self:
         return cls(
-            finder=LineFinder.of(FRAME * block, reach),
-            points=Ring.of(FRAME * block, np.float64),
+            finder=LineFinder.of(FRAME * _POINTS, reach),
+            points=Ring.of(FRAME * _POINTS, np.float64),
             sums=Ring.of(FRAME, np.float64),
             energies=np.zeros(FRAME),
-            block=block,
-            trusted=trusted,
-            is_combined=is_combined,
             advances=np.zeros(HOP),
         )
 
@@ -68,23 +69,24 @@ class LineTracker(Part):
         """Whether this point ends a hop, so that `measure` is due."""
         self.points.put(self.count, 0, point)
         self.count += 1
-        return self.count & HOP * self.block - 1 == 0
+        return self.count & HOP * _POINTS - 1 == 0
 
     def measure(self) -> None:
         self.finder.examine(self.points, self.count)
         frequency = self.finder.frequency
         self._sum_blocks(frequency)
-        expected = frequency * self.block
+        expected, self.snr = self.rate if self.is_aided else frequency * _POINTS, 0.0
         for index in range(HOP):
             boundary = LOOKAHEAD + index + 1
             line, snr = self._line_at(boundary)
-            gain = clamp((snr - _NOISE_SNR) / self.trusted, 0.0, 1.0) if self.finder.found else 0.0
-            measured = angle(line) + frequency * (boundary * self.block - 0.5)
+            gain = clamp((snr - _NOISE_SNR) / _TRUSTED, 0.0, 1.0) if self.finder.found else 0.0
+            measured = angle(line) + frequency * (boundary * _POINTS - 0.5)
             self.settled = self.settled + 1 if snr > _DETECTED else _FORGETTING * self.settled
             pull = max(gain * gain, 2 / (2 + self.settled)) if gain > 0 and snr > _DETECTED else gain * gain
-            correction = pull * wrap(measured - self.origin - self.phase - expected)
-            if self.is_combined and self.blocks_seen < _FIRST_SIGHT:
-                self.origin, correction = wrap(self.origin + correction), 0.0
+            correction = pull * wrap(measured - self.phase - expected)
+            if self.is_aided:
+                gain, correction, self.nudge = 1.0, self.nudge, 0.0
+            self.snr += snr / HOP if self.finder.found else 0.0
             advance = expected + correction
             self.advances[index] = advance
             self.phase = wrap(self.phase + advance)
@@ -95,9 +97,9 @@ class LineTracker(Part):
         """The energy of each block, and its sum with the line brought to zero frequency."""
         step = phasor(-frequency)
         for index in range(FRAME):
-            first = index * self.block
+            first = index * _POINTS
             turn, total, energy = phasor(-frequency * first), 0j, 1e-300
-            for k in range(first, first + self.block):
+            for k in range(first, first + _POINTS):
                 point = self.points.get(self.count + k, 0)
                 total += point * turn
                 energy += power(point)

@@ -11,12 +11,12 @@ import numpy as np
 
 from unsmear.constellation import NO_LABEL, Constellation, Reference
 from unsmear.files.samples import Lazy, Sliceable, backwards, columns
-from unsmear.recording.blind import BLIND_TRIED, symmetries
 from unsmear.recording.decoding import Pass
-from unsmear.recording.design import auxiliary, sized_filter
 from unsmear.recording.scoring import most_wrong
-from unsmear.recording.training import UNTRAINED, Training
 from unsmear.settings import EqualizerSettings, as_complex
+from unsmear.training.blind import BLIND_TRIED, symmetries
+from unsmear.training.design import auxiliary, sized_filter
+from unsmear.training.division import UNTRAINED, Training
 
 _COMPARED = 2000  # symbols: as many as train by default
 _FEWEST_SHARED = 64  # symbols of a blind start that lie in the reference, and show their pose even in noise

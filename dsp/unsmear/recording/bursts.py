@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from unsmear.bursts.finder import Finder
+from unsmear.estimation.channel import EARLY, SPAN, Symbols, evident_offset
 from unsmear.estimation.least_squares import least_squares, windows
-from unsmear.estimation.search import match, strongest_path
-from unsmear.files.samples import Sliceable, centred
-from unsmear.recording.alignment import Alignment
-from unsmear.recording.references import Pattern
+from unsmear.estimation.search import strongest_path
+from unsmear.files.samples import Sliceable, centred, held
+from unsmear.references.alignment import Alignment
+from unsmear.references.patterns import Pattern
 from unsmear.results import Block
 from unsmear.settings import MAX_PREAMBLE, EqualizerSettings
 
@@ -23,7 +24,6 @@ SEARCHED = 1 << 21
 _MOST_MEASURED = 256  # symbols of a preamble, over which a burst's carrier is steady
 _SYMBOLS_PER_TAP = 5  # of the channel that is fitted to them
 _MOST_TAPS = 24
-_REFITS = 3  # of the carrier, whose first estimate the echoes bias
 _LEAST_POWER = 1e-10  # keeps an SNR finite
 
 
@@ -53,8 +53,7 @@ def occurrences(samples: Sliceable, settings: EqualizerSettings, stretch: range)
     finder, at = Finder(settings, np.iscomplexobj(samples[:1])), max(stretch.start, 0)
     last = min(stretch.stop, len(samples) // step - len(points) + 1)
     while at < last:
-        frame = samples[at * step : (at + finder.frame) * step].astype(np.result_type(samples[:1], float))
-        frame = frame.take(np.arange(finder.frame * step), axis=0, mode="clip")  # the last sample fills a short one
+        frame = held(samples, at * step, (at + finder.frame) * step).astype(np.result_type(samples[:1], float))
         passed, found = finder.search(frame.reshape(finder.frame, -1))
         if found and at + passed < last:
             yield at + passed
@@ -78,12 +77,12 @@ class BurstLog:
         self._undecided: NDArray[Any] = np.zeros((0, settings.inputs))
 
     def add(self, samples: NDArray[Any], block: Block) -> None:
-        held, step = np.concatenate([self._undecided, samples.reshape(-1, self._undecided.shape[1])]), self._step
+        waiting, step = np.concatenate([self._undecided, samples.reshape(-1, self._undecided.shape[1])]), self._step
         for start in (event.symbol for event in block.events if event.kind == "burst"):
-            received = held[(start - block.start) * step :][: len(self._points) * step]
+            received = waiting[(start - block.start) * step :][: len(self._points) * step]
             streams = [stream for phase in range(step) for stream in received[phase::step].T]
             self.bursts.append(Burst(start, max(_snr_db(stream, self._points) for stream in streams)))
-        self._undecided = held[len(block.decisions) * step :]
+        self._undecided = waiting[len(block.decisions) * step :]
 
 
 def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
@@ -93,14 +92,15 @@ def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
     valid = np.isfinite(received[rows])
     time = np.flatnonzero(valid) if valid.sum() > 2 * taps else np.arange(len(rows))
     wanted, neighbours = centred(received)[rows[time]], windows(points, taps)[time]
-    frequency = match(centred(received), points).frequency
-    for _ in range(_REFITS):
-        carrier = np.exp(2j * np.pi * frequency * time) if np.iscomplexobj(wanted) else np.ones(len(time))
-        inputs = np.column_stack([neighbours * carrier[:, None], np.ones(len(time))])
-        fitted = inputs @ least_squares(inputs, wanted)
-        inputs = np.column_stack([inputs, fitted * time])  # its weight shows by how much the frequency is off
-        weights = least_squares(inputs, wanted)
-        frequency += weights[-1].imag / (2 * np.pi)
+    silent = (
+        np.pad(centred(received).astype(complex), (EARLY, 0))[:, None],
+        Symbols.of(np.pad(points, (SPAN - 1, 0))[:, None]),
+    )
+    turns = evident_offset(*silent) * time if np.iscomplexobj(wanted) else 0 * time
+    turned = neighbours * np.exp(2j * np.pi * turns)[:, None]
+    # The slope of the fit with time takes up what is left of the carrier.
+    inputs = np.column_stack([turned, np.ones(len(time)), turned @ least_squares(turned, wanted) * time])
+    weights = least_squares(inputs, wanted)
     noise = np.linalg.norm(wanted - inputs @ weights) ** 2 / (len(time) - inputs.shape[1])
     return float(10 * np.log10(max(wanted.var() - noise, _LEAST_POWER) / max(noise, _LEAST_POWER)))
 

@@ -6,6 +6,7 @@ has moved on. Within the training sequence, each decides the half that it meets 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,9 +17,9 @@ from unsmear.constellation import Filter, Reference
 from unsmear.equalizer import Equalizer
 from unsmear.files.samples import CHUNK, Sliceable, Spool, backwards, side_by_side, spans
 from unsmear.recording.bursts import BurstLog
-from unsmear.recording.training import UNTRAINED, Training, unmistakable
 from unsmear.results import Block, Metrics
 from unsmear.settings import EqualizerSettings
+from unsmear.training.division import UNTRAINED, Training, unmistakable
 
 _SNAPSHOTS = 200  # of the metrics, along a recording: enough for a plot
 _SHORTEST_BLOCK = 256  # symbols, once training is past: shorter ones spend their time in Python
@@ -85,7 +86,10 @@ class Pass:
         training: Training,
         scored: Sliceable | None,
         pilots: Sliceable | None,
+        loaded: Equalizer | None = None,
     ) -> "Pass":
+        if loaded:
+            return cls(copy(loaded), samples, training, scored, pilots)
         equalizer = Equalizer(settings if pilots else settings.replace(training_symbols=training.known))
         if pilots:
             equalizer.set_mode("training")

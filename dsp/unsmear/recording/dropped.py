@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from unsmear.constellation import Constellation
 from unsmear.files.samples import CHUNK, Lazy, Sliceable, backwards, valid_mean
-from unsmear.recording.block_filter import trained_filter
-from unsmear.recording.training import Training
+from unsmear.training.block_filter import trained_filter
+from unsmear.training.division import Training
 
 _PROBE = 384  # symbols, whose MSE is then known to a tenth
 _SPACING = 1 << 13  # symbols between probes, so that a long recording is hardly slowed

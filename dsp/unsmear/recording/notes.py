@@ -3,26 +3,27 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from unsmear.recording.bursts import SEARCHED, with_preamble
 from unsmear.recording.preparation import Prepared
 from unsmear.recording.rate_check import CLOCK_RANGE
 from unsmear.recording.slips import Follower, Slip
-from unsmear.recording.training import Sent
+from unsmear.training.division import Sent
 
 _SLIPS_NAMED = 3
 _FEW_BINARY = 48  # symbols: three for each of the usual 16 taps
 _FEW_MULTILEVEL = 384  # six for each window of three PAM-4 symbols, from which a trellis learns distortion
 
 
-def observations(job: Prepared, followers: Sequence[Follower], plain_symbols: int, goes_on: bool) -> Iterator[str]:
-    """A sentence or two for each thing that was not as usual. With `goes_on`, the job is the head of a stream."""
-    if job.front_end and job.front_end.ratio > 1 and job.clock_offset is None:
+def observations(job: Prepared, followers: Sequence[Follower], plain_symbols: int) -> Iterator[str]:
+    """A sentence or two for each thing that was not as usual."""
+    if job.receiver and job.receiver.front_end.ratio > 1 and job.clock_offset is None:
         yield f"No clock was seen within {1e6 * CLOCK_RANGE:,.0f} ppm of the symbol rate, so that was used as given."
+    if job.stated_dispersion and job.stated_dispersion != job.given.dispersion:
+        yield f"The signal shows a dispersion of {job.given.dispersion:,.0f} ps/nm, which was used for the one given."
     if job.rate_doubt:
         yield f"The rates may be wrong, and the decisions with them. {job.rate_doubt}"
     if not job.sent and job.settings.inputs > job.settings.outputs == 1:
         yield "One stream was decoded from all the inputs. If several were sent, give their number as outputs."
-    if job.is_blind and not job.training and not job.given.initial_taps:
+    if job.is_blind and not job.training and not (job.given.initial_taps or job.loaded):
         yield "The blind start never locked. Unless the bursts are just short, check the modulation and the rates."
     if count := len(job.mended_at):
         where = f"{count:,} place{'s' * (count > 1)}, first at symbol {job.mended_at[0]:,}"
@@ -34,10 +35,6 @@ def observations(job: Prepared, followers: Sequence[Follower], plain_symbols: in
                 yield f"Output {output}: {note}"
             elif not output:
                 yield note
-    if job.sent and job.sent[0].trains_whole and not job.settings.preamble:
-        searched = min(job.sent[0].found.offset + SEARCHED, job.symbols)
-        if (goes_on or searched < job.symbols) and with_preamble(job.settings, job.sent[0].pattern):
-            yield f"The reference was not sought beyond symbol {searched:,}. If it starts bursts, give it as preamble."
     if plain_symbols:
         yield f"{plain_symbols:,} decisions are a plain slicer's, where the equalizer did not help."
 
@@ -56,7 +53,7 @@ def _of_the_reference(sent: Sent, follower: Follower | None) -> Iterator[str]:
             "Q is inverted against the reference: the spectrum is mirrored, or the labels are those of MATLAB's qammod "
             "or GNU Radio's QPSK."
         )
-    if sent.cut_off:
+    if sent.cut_off and sent.others is not None:
         yield f"{len(sent.cut_off[0]):,} symbols at each end are not scored: dispersion spreads them beyond it."
     changes = follower.slips if follower else []
     slips, turns = [slip for slip in changes if slip.shift], [slip for slip in changes if not slip.shift]

@@ -8,23 +8,25 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unsmear.constellation import NO_LABEL, Filter, Labels, Reference, Signal
+from unsmear.equalizer import Equalizer
 from unsmear.files.samples import Lazy, Sliceable, backwards, columns, spans, together
 from unsmear.keywords import EqualizerKeywords, shows_settings
 from unsmear.kinds import BLIND_RULES
 from unsmear.recording.bursts import Burst
-from unsmear.recording.conventions import Decoder
 from unsmear.recording.decoding import Pass, of_outputs, outputs_of, outwards, timeline
-from unsmear.recording.design import design
+from unsmear.recording.loading import behind, loaded_settings
 from unsmear.recording.notes import observations
 from unsmear.recording.plain import Fallback
 from unsmear.recording.preparation import Prepared, Progress, as_recording, prepare
-from unsmear.recording.references import ReferenceKind
-from unsmear.recording.scoring import ErrorRate, Score
-from unsmear.recording.search import checked_reference
+from unsmear.recording.scoring import ErrorRate, Score, normalised_gmi
 from unsmear.recording.slips import Follower, followed, places
-from unsmear.recording.training import UNTRAINED, Sent, Training
+from unsmear.references.conventions import Decoder
+from unsmear.references.patterns import ReferenceKind
 from unsmear.results import Block, Metrics
 from unsmear.settings import EqualizerSettings
+from unsmear.training.design import design
+from unsmear.training.division import UNTRAINED, Sent, Training
+from unsmear.training.search import checked_reference
 
 _SHOWN = 4000  # symbols kept for a picture
 _OF_RAW_SAMPLES = {
@@ -34,6 +36,7 @@ _OF_RAW_SAMPLES = {
     "samples_per_symbol",
     "complex_samples",
     "dispersion",
+    "modulation",
     "initial_taps",
     "initial_feedback_taps",
 }
@@ -105,6 +108,18 @@ class Summary:
     notes: tuple[str, ...]
     """Whatever was unusual about the recording, in sentences."""
     trace: Trace = field(repr=False)
+    trained: tuple[Equalizer, EqualizerSettings] = field(repr=False)
+    """What `equalizer` is made from."""
+
+    @property
+    def equalizer(self) -> Equalizer:
+        """What was learnt, for another recording or for a stream. It is a new copy each time."""
+        return behind(*self.trained)
+
+    @property
+    def ngmi(self) -> float | None:
+        """The normalised GMI: the highest rate of a binary code behind these LLRs."""
+        return normalised_gmi(self.metrics.gmi, self.settings.constellation)
 
     @property
     def each_output(self) -> "Sequence[Output | Summary]":
@@ -130,14 +145,16 @@ def equalize(
     reference: ArrayLike | str | None = None,
     *,
     reference_kind: ReferenceKind | None = None,
-    pilots: bool = False,
+    pilots: bool | ArrayLike = False,
+    equalizer: Equalizer | None = None,
     progress: Progress = lambda stage, share: None,
     **settings: Unpack[EqualizerKeywords],
 ) -> Result:
     """Equalize a whole recording: recover its clock and carrier, find the reference, choose sizes, train and decode.
 
     `reference` is a preamble, a message or one turn of a loop, as labels or as levels at any scale, or a name such as
-    "prbs15". Without one the start is blind. With `pilots`, every known symbol trains and none is scored.
+    "prbs15". Without one the start is blind. With `pilots=True`, every known symbol trains and none is scored; with a
+    mask, those that it marks train and the rest are scored. An `equalizer` that was trained before is applied as it is.
     Several streams are columns, and each output's reference is found by itself. One pattern may serve them all.
 
     >>> from unsmear import Link
@@ -147,8 +164,11 @@ def equalize(
     (10000, True)
     """
     raw = as_recording(samples)
-    given = EqualizerSettings.model_validate({"inputs": len(columns(raw))} | settings)
-    job = prepare(raw, checked_reference(reference, given, reference_kind, pilots), given, progress)
+    if equalizer:
+        given = loaded_settings(equalizer, dict(settings))
+    else:
+        given = EqualizerSettings.model_validate({"inputs": len(columns(raw))} | settings)
+    job = prepare(raw, checked_reference(reference, given, reference_kind, pilots), given, progress, equalizer)
     blocks: list[Block] = []
     summary = decode(job, job.settings, blocks.append, progress)
     llrs = [block.llrs for block in blocks if block.llrs is not None]
@@ -173,19 +193,20 @@ def decode(
     """
     if "llrs" not in settings.model_fields_set:
         settings = settings.replace(llrs=True)
-    training, backward, notes = job.training or UNTRAINED, None, list[str]()
-    pilots = together([sent.pilots(job.symbols, bool(sequel)) for sent in job.sent]) if job.has_pilots else None
+    training, backward, notes, pilots = job.training or UNTRAINED, None, list[str](), job.pilots
     if job.training:
-        limit = min(filter(None, (sent.learnable_span for sent in job.sent if not sent.has_pilots)), default=None)
+        limit = min(filter(None, (sent.learnable_span for sent in job.sent if sent.others is not None)), default=None)
         settings, reverse, notes = design(job.samples, training, settings, limit, job.has_pilots)
         earlier = pilots and backwards(Lazy(job.symbols, pilots.read))
         backward = Pass.of(reverse, backwards(job.samples), training.backwards(job.symbols), None, earlier)
-    followers = [Follower(sent, job.symbols, goes_on=bool(sequel)) for sent in job.sent if not pilots]
+    followers = [
+        Follower(sent, job.symbols, job.goes_on, bool(job.loaded)) for sent in job.sent if sent.others is not None
+    ]
     if settings.preamble:
         forward = Pass.through_bursts(settings, job.samples)
     else:
         scored = together([follower.scored for follower in followers]) if followers else None
-        forward = Pass.of(settings, job.samples, training, scored, pilots)
+        forward = Pass.of(settings, job.samples, training, scored, pilots, job.loaded)
     forward.sequel = sequel
     shown, done, soft = _shown(job, training), 0, []
 
@@ -195,7 +216,7 @@ def decode(
         progress(f"Equalizing ({settings.structure})", done / job.symbols)
 
     blocks, fallback = outwards(forward, backward, advance), None
-    if not (job.sent or settings.initial_taps or sequel or settings.inputs > 1):
+    if not (job.sent or settings.initial_taps or job.loaded or sequel or settings.inputs > 1):
         fallback = Fallback(job.strongest, settings.constellation, everywhere=not job.training)
         blocks = fallback.apply(blocks)
     elif job.sent:
@@ -208,7 +229,7 @@ def decode(
     scores = [follower.scores[0] for follower in followers] or unscored
     for follower in followers:
         notes += follower.check_loss(job.samples, settings.samples_per_symbol)
-    notes = [*observations(job, followers, fallback.symbols if fallback else 0, goes_on=bool(sequel)), *notes]
+    notes = [*observations(job, followers, fallback.symbols if fallback else 0), *notes]
     snapshots = timeline(forward, backward)
     trace = Trace(forward.history, snapshots, range(training.start, training.stop), scores, shown, np.concatenate(soft))
     return _summarise(job, forward, backward, followers, trace, notes)
@@ -266,7 +287,7 @@ def _summarise(
             recent_ber=last.recent_ber if is_recent_true else None,
             trained_symbols=trained,
             invalid_samples=invalid,
-            carrier_offset=job.carrier_offset + last.carrier_offset * (-1 if job.found and job.found.mirrored else 1),
+            carrier_offset=job.carrier_offset + last.carrier_offset * (-1 if job.is_mirrored else 1),
             phase_ambiguous=job.found is None or has_turned or last.phase_ambiguous,
         )
 
@@ -290,11 +311,14 @@ def _summarise(
     restored = job.given.model_dump(include=_OF_RAW_SAMPLES)
     count = job.given.training_symbols if job.has_pilots else training.known
     chosen = forward.equalizer.settings.replace(**restored, preamble=job.given.preamble, training_symbols=count)
-    if job.found and not (after or job.has_pilots):
+    if job.found and not (after or job.has_pilots or job.loaded):
         notes = [*notes, "Every known symbol was trained on, so there is no BER: lower training_symbols to get one."]
     taps, feedback_taps = forward.trained_taps or forward.taps()
-    if job.found and job.found.mirrored:  # the equalizer was given the samples' conjugates
+    if job.is_mirrored:  # the equalizer was given the samples' conjugates
         taps, feedback_taps = taps.conj(), feedback_taps.conj()
+    raw = (
+        job.receiver.raw.settings.model_copy(update={"modulation": job.given.modulation}) if job.receiver else job.given
+    )
     return Summary(
         metrics=metrics,
         settings=chosen.replace(rule=job.given.rule) if job.given.rule in BLIND_RULES else chosen,
@@ -311,6 +335,7 @@ def _summarise(
         outputs=tuple(map(output, several)) or None,
         notes=tuple(notes),
         trace=trace,
+        trained=(forward.equalizer, raw.replace(llrs=chosen.llrs, complex_samples=np.iscomplexobj(job.raw[:1]))),
     )
 
 

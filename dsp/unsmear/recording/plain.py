@@ -14,8 +14,8 @@ from scipy.ndimage import maximum_filter1d
 from unsmear.constellation import Constellation, Labels
 from unsmear.estimation.carrier import blind_carrier, moving_mean
 from unsmear.files.samples import Sliceable, spans
-from unsmear.recording.conventions import bit_llrs, turned
 from unsmear.recording.decoding import part
+from unsmear.references.conventions import bit_llrs, turned
 from unsmear.results import Block
 
 _LEVEL_WINDOW = 257  # symbols for gain and offset: a discriminator gives each burst an offset of its own

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -11,35 +10,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from unsmear.acquisition.dispersion import SEARCHED as SEARCHED_FOR_DISPERSION
+from unsmear.acquisition.dispersion import SLOWEST_DISPERSED, refined_dispersion
+from unsmear.equalizer import Equalizer
 from unsmear.errors import UnsmearError
 from unsmear.estimation.channel import WIDEST_OFFSET
 from unsmear.estimation.search import COHERENT_SYMBOLS
-from unsmear.files.samples import CHUNK, Lazy, Sliceable, columns, spans, together
+from unsmear.files.samples import CHUNK, Lazy, Sliceable, centred, columns, spans, together
 from unsmear.files.table import Capture
 from unsmear.kinds import BLIND_RULES
-from unsmear.recording.alignment import Alignment, realign, through_fades
 from unsmear.recording.ambiguity import settled_taps, settled_training
-from unsmear.recording.blind import blind_training
 from unsmear.recording.bursts import SEARCHED, occurrences, placed, with_preamble
 from unsmear.recording.dropped import mended
-from unsmear.recording.extent import EDGE
+from unsmear.recording.loading import aligned
 from unsmear.recording.rate_check import other_rate, ratio_of
-from unsmear.recording.references import Pattern
 from unsmear.recording.scoring import Score, unequalized
-from unsmear.recording.search import HEAD, NotFoundError, Sought, find_all
-from unsmear.recording.straightening import straightened
-from unsmear.recording.synchronisation import Synchronised, free_running, synchronised
-from unsmear.recording.timing import FEWEST_TRAINED, TRIAL, DecisionClock
-from unsmear.recording.training import Sent, Training, as_pilots, divide, shared_stretch
+from unsmear.recording.synchronisation import Guide, Synchronised, steered, synchronised
+from unsmear.references.alignment import Alignment, through_fades
+from unsmear.references.extent import EDGE
+from unsmear.references.patterns import Pattern
+from unsmear.references.straightening import straightening
 from unsmear.settings import MAX_INPUTS, EqualizerSettings, as_complex
+from unsmear.training.blind import blind_training
+from unsmear.training.division import Sent, Training, as_pilots, divide, shared_stretch
+from unsmear.training.search import HEAD, NotFoundError, Sought, find_all, in_the_same_rows
 from unsmear.vetting import Vetting
 
 Progress = Callable[[str, float], None]
 """Told the name of the stage under way and the share of it that is done."""
 
 _DRIFT_SEARCHED = 2 * COHERENT_SYMBOLS  # symbols within which a clock 500 ppm off leaves a pattern in one place
-_CLEARLY_WORSE = 1.02  # the ratio of two trials' MSEs that matters: a tenth of a decibel
-_HARMLESS_DRIFT = 0.25  # symbols over the whole recording, which the equalizer follows by itself
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,9 +50,14 @@ class Prepared(Synchronised):
     training: Training | None = None
     sent: tuple[Sent, ...] = ()
     """The reference of each output, if there is one."""
-    clock_offset: float | None = None
     mended_at: tuple[int, ...] = ()
     """The symbols at which samples had been dropped or added."""
+    loaded: Equalizer | None = None
+    """One that was trained elsewhere, ready for `samples`."""
+    guide: Training | None = None
+    """Some of its decisions."""
+    stated_dispersion: float | None = None
+    """What the caller gave, where `given` has what was found."""
     rate_doubt: str | None = None
     """What speaks against the rates, if neither a reference nor a clock has confirmed them."""
 
@@ -70,6 +75,15 @@ class Prepared(Synchronised):
         return any(sent.has_pilots for sent in self.sent)
 
     @property
+    def is_mirrored(self) -> bool:
+        return bool(self.found and self.found.mirrored)
+
+    @property
+    def pilots(self) -> Lazy | None:
+        """For each symbol its label, if that is a pilot's."""
+        return together([sent.pilots(self.symbols, self.goes_on) for sent in self.sent]) if self.has_pilots else None
+
+    @property
     def scored(self) -> Sliceable | None:
         """For each symbol its label, if that may be scored and nothing slips."""
         outputs = [Lazy(self.symbols, partial(sent.scorable, offset=sent.found.offset)) for sent in self.sent]
@@ -78,7 +92,7 @@ class Prepared(Synchronised):
     @property
     def strongest(self) -> Sliceable:
         """The strongest sample of each symbol, of a single input and without a reference."""
-        if self.front_end and self.front_end.clock_offset is not None:
+        if self.clock_offset is not None:
             return self.at_phase(0)
         start, phases = self.training.start if self.training else 0, range(self.settings.samples_per_symbol)
         return max(map(self.at_phase, phases), key=lambda each: np.nanvar(each[start : start + COHERENT_SYMBOLS]))
@@ -86,21 +100,17 @@ class Prepared(Synchronised):
     @property
     def invalid_samples(self) -> int:
         """Those that the front end has taken out."""
-        return self.front_end.invalid_samples if self.front_end else 0
+        return self.receiver.front_end.stages.offset.invalid if self.receiver else 0
 
     @property
     def carrier_offset(self) -> float:
         """What has been taken out of `samples`, in cycles a symbol."""
-        rest = self.found.turning * (-1 if self.found.mirrored else 1) if self.found else 0
-        return ((self.front_end and self.front_end.carrier_offset) or 0) + rest
+        return (self.receiver.front_end.carrier_offset if self.receiver else 0) + self.turning
 
-    @cached_property
-    def clock(self) -> DecisionClock | None:
-        """A clock that follows the decisions, unless its trial shows that it cannot."""
-        if not self.training or self.settings.preamble or self.training.distinct < FEWEST_TRAINED:
-            return None
-        clock = DecisionClock(self.samples, self.training, self.settings)
-        return clock if clock.trial.is_steady else None
+    @property
+    def turning(self) -> float:
+        """The part of that which only the reference has shown."""
+        return self.found.turning * (-1 if self.is_mirrored else 1) if self.found else 0
 
     @cached_property
     def before(self) -> list[Score]:
@@ -120,75 +130,93 @@ def prepare(
     sought: Sequence[Sought],
     settings: EqualizerSettings,
     progress: Progress,
+    loaded: Equalizer | None = None,
+    goes_on: bool = False,
 ) -> Prepared:
-    """Recover clock and carrier, find the reference, and decide what to train on and what to score."""
+    """Recover clock and carrier, find the reference, and decide what to train on and what to score.
+
+    A `loaded` equalizer takes the place of training. With `goes_on`, the samples are only the head of a stream.
+    """
     if settings.retrain:
         raise UnsmearError("retrain is for streams: in a recording it would train on the symbols that are scored")
-    settings = fitted(settings, raw, sought)
+    if loaded and any(each.has_pilots for each in sought):
+        raise UnsmearError("a loaded equalizer is given no training, so it goes with neither pilots nor a preamble")
+    given, settings = settings.dispersion, _with_dispersion(raw, fitted(settings, raw, sought))
     try:
-        job = _best_clocked(raw, sought, settings, progress)
+        job = _best_clocked(raw, sought, settings, progress, loaded, goes_on)
     except NotFoundError as error:
-        raise explained(error, raw, settings) from None
-    is_confirmed = job.sent or (job.front_end and job.front_end.clock_offset is not None)
-    return job if is_confirmed else replace(job, rate_doubt=other_rate(raw, settings))
+        raise _explained(error, raw, settings) from None
+    is_confirmed = job.sent or job.clock_offset is not None
+    return replace(job, stated_dispersion=given, rate_doubt=None if is_confirmed else other_rate(raw, settings))
 
 
-def explained(error: NotFoundError, raw: Sliceable, settings: EqualizerSettings) -> NotFoundError:
+def _explained(error: NotFoundError, raw: Sliceable, settings: EqualizerSettings) -> NotFoundError:
     """The error, with how the recording was read and what to check."""
     ratio = ratio_of(settings)
     read_as = f"{settings.constellation} at {ratio:.4g} sample{'s' * (ratio != 1)} a symbol"
-    suspects = "the rates and the sign of dispersion" if settings.dispersion else "and the rates"
+    suspects = "the rates and the dispersion" if settings.dispersion else "and the rates"
     advice = other_rate(raw, settings) or f"Check the file, the modulation, {suspects}."
     return NotFoundError(f"{error}, read as {read_as}. {advice}")
 
 
 def _best_clocked(
-    raw: Sliceable, sought: Sequence[Sought], settings: EqualizerSettings, progress: Progress
+    raw: Sliceable,
+    sought: Sequence[Sought],
+    given: EqualizerSettings,
+    progress: Progress,
+    loaded: Equalizer | None,
+    goes_on: bool,
 ) -> Prepared:
-    """The job on the clock of the spectral line, or on that of the decisions where that is better."""
-    acquire = partial(acquired, sought=sought, given=settings, progress=progress)
+    """Nothing can steer the front end before it is known what trains. So it may have to run a second time."""
     clocking = partial(progress, "Recovering the clock")
-    stream = synchronised(raw, settings, clocking)
-    if stream.settings.samples_per_symbol == 1:
-        return acquire(stream)
-
-    def drifting(samples: Sliceable) -> Prepared:
-        """On the rates as given. The reference drifts through them, so it is sought where it begins."""
-        unclocked = free_running(samples, settings, clocking) if stream.front_end else stream
-        return acquire(unclocked, first=_DRIFT_SEARCHED)
-
-    try:
-        job = acquire(stream)
-    except NotFoundError:
-        return _retimed(drifting(raw), clocking)
-    if job.settings.preamble:
+    stream = synchronised(raw, given, clocking, goes_on, may_resample=not loaded)
+    step, look = stream.settings.samples_per_symbol, stream.receiver
+    job = _acquired(
+        stream, sought, given, progress, loaded, HEAD if step == 1 or stream.clock_offset else _DRIFT_SEARCHED
+    )
+    if not (guide := job.training or job.guide) or job.settings.preamble or (not look and (step == 1 or loaded)):
         return job
-    if not stream.front_end:
-        job = _mended(job)
-    if stream.front_end:
-        length = round(((job.training.stop if job.training else 0) + TRIAL) * stream.front_end.ratio)
-        with suppress(UnsmearError):  # with so little help, the reference need not be found
-            rival = drifting(Lazy(min(length, len(raw)), lambda start, stop: raw[start:stop]))
-            if _is_better(rival, job):
-                return _retimed(rival if length >= len(raw) else drifting(raw), clocking)
-    if _drifts(job):
-        return _retimed(acquire(stream, first=_DRIFT_SEARCHED) if sought else job, clocking)
-    return job
+    if (
+        job.is_blind and look and look.synchroniser.retuned
+    ):  # no equalizer that starts blindly would follow that carrier
+        return job
+    if better := steered(job, given, Guide(guide, job.pilots, job.is_mirrored, job.turning), clocking):
+        return _acquired(better, sought, given, progress, loaded)
+    if look or job.settings.inputs > 1 or job.has_pilots or goes_on:  # pilots teach the equalizer a new phase
+        return job
+    samples, slips = mended(job.samples, step, guide, job.settings.constellation)
+    return replace(job, samples=samples, mended_at=tuple(slips))
 
 
-def acquired(
-    stream: Synchronised, sought: Sequence[Sought], given: EqualizerSettings, progress: Progress, first: int = HEAD
+def _acquired(
+    stream: Synchronised,
+    sought: Sequence[Sought],
+    given: EqualizerSettings,
+    progress: Progress,
+    loaded: Equalizer | None,
+    first: int = HEAD,
 ) -> Prepared:
     """The stream with what trains on it: a part of the reference, or else a blind start's decisions."""
-    front = stream.front_end
-    job = Prepared(**vars(stream), given=given, clock_offset=front.clock_offset if front else None)
+    job = Prepared(**vars(stream), given=given)
     if sought:
         job = _with_reference(job, sought, partial(progress, "Finding the reference"), first)
-    if job.is_blind and given.preset:
+    if job.is_blind and given.preset and not loaded:
         raise UnsmearError("the paper's preset has no blind mode: give it a reference to train on")
-    if job.found and job.found.mirrored:
+    if loaded:
+        job, loaded, guide = aligned(job, loaded, job.found.present.start if job.found else None)
+        return replace(job, loaded=loaded, guide=guide)
+    if job.is_mirrored:
         job = replace(job, settings=_for_conjugates(job.settings))
     return _without_known_symbols(job, partial(progress, "Starting blind")) if job.is_blind else job
+
+
+def _with_dispersion(raw: Sliceable, settings: EqualizerSettings) -> EqualizerSettings:
+    ratio = ratio_of(settings)
+    if not (settings.sample_rate or 0) / ratio > SLOWEST_DISPERSED:
+        return settings
+    start = max(len(raw) - (length := round(min(SEARCHED_FOR_DISPERSION * ratio, CHUNK))), 0) // 2
+    samples = centred(raw[start : start + length]).reshape(-1, settings.inputs)
+    return settings.replace(dispersion=refined_dispersion(samples, settings, ratio))
 
 
 def _for_conjugates(settings: EqualizerSettings) -> EqualizerSettings:
@@ -225,21 +253,25 @@ def _with_reference(job: Prepared, sought: Sequence[Sought], progress: Callable[
     pattern, found = finds[0]
     if sought[0].has_pilots:
         finds = [find._replace(place=through_fades(job.samples, per_symbol, *find)) for find in finds]
-    smear = job.front_end.dispersion.smear if job.front_end and job.front_end.dispersion else 0
+    finds = in_the_same_rows(finds, per_symbol)
+    smear = job.receiver.raw.dispersion.smear if job.receiver and job.receiver.raw.dispersion else 0
     stretch = shared_stretch([find.place for find in finds], wanted, smear)
     if sought[0].has_pilots:
-        sent = tuple(as_pilots(*find, wanted, stretch) for find in finds)
+        sent = tuple(as_pilots(*find, wanted, stretch, sought[0].mask) for find in finds)
     else:
         is_default = "training_symbols" not in given.model_fields_set
-        cut_off = (range(smear), range(job.symbols - smear, job.symbols)) if smear else ()
-        sent = tuple(replace(divide(*it, job.symbols, wanted, is_default, stretch), cut_off=cut_off) for it in finds)
+        sent = tuple(divide(*find, job.symbols, wanted, is_default, stretch) for find in finds)
+    if smear:
+        ends = (range(smear), range(job.symbols - smear, job.symbols))[: 2 - job.goes_on]
+        sent = tuple(replace(each, cut_off=ends) for each in sent)
     if sent[0].trains_whole:
         shared = replace(found, frequency=0) if abs(found.frequency) < WIDEST_OFFSET else found
-        upright = replace(job, samples=straightened(job.samples, per_symbol, shared))
+        upright = job.mapped(straightening(job.samples, per_symbol, shared))
         around = range(found.offset - SEARCHED, found.offset + SEARCHED)
-        if bursts := _in_bursts(upright, pattern, around, fewest=2, pose=shared):
+        may_come_later = job.goes_on or around.stop < job.symbols
+        if bursts := _in_bursts(upright, pattern, around, fewest=2 - may_come_later, pose=shared):
             return bursts
-    job = replace(job, samples=straightened(job.samples, per_symbol, found), sent=sent)
+    job = replace(job.mapped(straightening(job.samples, per_symbol, found)), sent=sent)
     return job if job.is_blind else replace(job, training=Training.join([it.training for it in sent if it.training]))
 
 
@@ -256,54 +288,6 @@ def _in_bursts(
         found = replace(found, frequency=pose.frequency, mirrored=pose.mirrored)
     sent = as_pilots(pattern, found, len(pattern), found.present)
     return replace(job, settings=settings, sent=(sent,), training=sent.training)
-
-
-def _mended(job: Prepared) -> Prepared:
-    if not job.training or job.settings.inputs > 1 or job.has_pilots:  # pilots teach the equalizer the new phase
-        return job
-    samples, slips = mended(job.samples, job.settings.samples_per_symbol, job.training, job.settings.constellation)
-    return _moved(job, samples, 0, mended_at=tuple(slips)) if slips else job
-
-
-def _drifts(job: Prepared) -> bool:
-    if not job.clock or not (trial := job.clock.trial).lasts:
-        return False
-    return max(abs(trial.drift) * job.symbols, trial.excursion) > _HARMLESS_DRIFT
-
-
-def _is_better(rival: Prepared, job: Prepared) -> bool:
-    """Whether decisions give a better clock than the spectral line, which jitters if faint and coasts if absent.
-
-    Only the line can find the clock of a later burst, so it stays if it was seen and the signal does not last.
-    """
-    if not rival.clock or not (rival.clock.trial.lasts or job.clock_offset is None):
-        return False
-    margin = _CLEARLY_WORSE if _drifts(job) else 1 / _CLEARLY_WORSE
-    return not job.clock or rival.clock.trial.mse < margin * job.clock.trial.mse
-
-
-def _retimed(job: Prepared, progress: Callable[[float], None]) -> Prepared:
-    """The recording on the clock that the decisions show, if they show one."""
-    if not job.training or not job.clock:
-        return job
-    samples, shift, offset = job.clock.retimed(progress)
-    return _moved(job, samples, shift, clock_offset=(job.clock_offset or 0) + offset)
-
-
-def _moved(job: Prepared, samples: Sliceable, shift: int, **changes: Any) -> Prepared:
-    """The job on better samples, in which the same symbols train, `shift` places later."""
-    per_symbol = job.settings.samples_per_symbol
-
-    def later(training: Training | None) -> Training | None:
-        return training and replace(training, start=training.start + shift)
-
-    def again(sent: Sent) -> Sent:
-        found = realign(samples, per_symbol, sent.pattern, sent.found, shift)
-        if sent.has_pilots:
-            found = through_fades(samples, per_symbol, sent.pattern, found)
-        return replace(sent, found=found, training=later(sent.training))
-
-    return replace(job, samples=samples, training=later(job.training), sent=tuple(map(again, job.sent)), **changes)
 
 
 def as_recording(samples: ArrayLike | Sliceable) -> Sliceable:

@@ -24,6 +24,7 @@ _FLOOR_BINS = 255  # around a line, whose median is the floor
 _PROMINENT = 40  # times the floor: noise gets there in one bin of 1e12
 _STRONG = 0.1  # of the strongest line's power
 _MOST_LINES = 3  # more are the comb of a short pattern, which says nothing about the clock
+_CARRIER_RANGE = 0.1  # symbol rates, in twice the carrier
 _HOLLOW = 0.1  # of the spectrum's peak: a real signal with less than this near zero is on a carrier
 _NEAR_ZERO = 1 / 16  # of the bandwidth
 
@@ -47,6 +48,9 @@ def other_rate(raw: Sliceable, given: EqualizerSettings) -> str | None:
     is_on_carrier = np.isrealobj(samples) and bool(given.carrier_frequency or is_hollow)
     envelope = scipy.signal.hilbert(samples) if is_on_carrier else samples  # or twice the carrier would be a line
     lines, rate = _lines(envelope, _SLOWEST * bandwidth, _FASTEST * bandwidth), 1 / ratio_of(given)
+    if given.carrier_frequency and given.sample_rate:  # which may also be off, and leaves a line at its double
+        double = abs((2 * given.carrier_frequency / given.sample_rate + 0.5) % 1 - 0.5)
+        lines = lines[(abs(lines - double) > _CARRIER_RANGE * rate) | (abs(lines - rate) < CLOCK_RANGE * rate)]
     is_other = len(lines) and abs(lines - min(rate, 1 - rate)).min() > CLOCK_RANGE * rate
     lacks_carrier = len(lines) and is_on_carrier and not given.carrier_frequency
     if not (is_other or lacks_carrier):

@@ -143,6 +143,11 @@ class _Bursts:
         return dict(sorted((self.ended + Counter([len(self._latest)] if self._latest else [])).items()))
 
 
+def normalised_gmi(gmi: float | None, constellation: Constellation) -> float | None:
+    """One less what the LLRs leave unknown of each bit, which also holds for a shaped constellation."""
+    return None if gmi is None else 1 - (constellation.entropy - gmi) / constellation.bits
+
+
 def most_wrong(constellation: Constellation) -> float:
     """The share of wrong symbols up to which decisions follow a reference: half of what chance gets wrong."""
     return float(1 - constellation.priors @ constellation.priors) / 2

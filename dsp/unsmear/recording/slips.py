@@ -13,15 +13,15 @@ from unsmear.constellation import NO_LABEL, Labels, Reference
 from unsmear.errors import UnsmearError
 from unsmear.estimation.search import correlation
 from unsmear.files.samples import Lazy, Sliceable, cyclic
-from unsmear.recording.alignment import align
-from unsmear.recording.block_filter import clean_decisions
-from unsmear.recording.conventions import Decoder, turned, turned_labels, with_unknown
 from unsmear.recording.decoding import of_outputs, outputs_of, part
-from unsmear.recording.extent import EDGE
-from unsmear.recording.references import Pattern
 from unsmear.recording.scoring import Score, most_wrong
-from unsmear.recording.training import Sent
+from unsmear.references.alignment import align
+from unsmear.references.conventions import Decoder, turned, turned_labels, with_unknown
+from unsmear.references.extent import EDGE
+from unsmear.references.patterns import Pattern
 from unsmear.results import Block
+from unsmear.training.block_filter import clean_decisions
+from unsmear.training.division import Sent
 
 LONGEST_SLIP = 1 << 16
 """Symbols by which a slip is sought: a driver's whole buffer."""
@@ -77,9 +77,10 @@ class _Reading:
 class Follower:
     """Takes one output's blocks in order, and gives them out as it has scored them."""
 
-    def __init__(self, sent: Sent, symbols: int, goes_on: bool = False) -> None:
-        """With `goes_on`, the recording's `symbols` are only the head of a stream."""
+    def __init__(self, sent: Sent, symbols: int, goes_on: bool, settles: bool) -> None:
+        """With `goes_on`, the `symbols` are only a stream's head. If it `settles`, a first turn is no error."""
         self._sent, self._constellation = sent, sent.pattern.constellation
+        self._settles = settles
         self._tolerance = most_wrong(self._constellation)
         self._pose = _Pose(sent.found.offset, 0)
         self.offset = sent.found.offset
@@ -211,12 +212,13 @@ class Follower:
 
     def _realign(self, pose: _Pose, probe: int) -> None:
         shift, order = pose.offset - self._pose.offset, self._constellation.symmetry
-        if shift:
+        is_start = not self._matched and (shift or self._settles)
+        if shift or is_start:
             self._readings[0].turns = pose.turns
         elif len(self._readings) == 1:
             self._readings.append(deepcopy(self._readings[0]))
         self._readings[-1].turns = pose.turns
-        if self._matched or not shift:
+        if not is_start:
             self.slips.append(Slip(self.counted, shift, (pose.turns - self._pose.turns) % order / order))
         else:
             self.offset += shift

@@ -5,6 +5,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from unsmear.acquisition.carrier import despun
 from unsmear.constellation import Filter, Reference
 from unsmear.engine.schedule import MODES
 from unsmear.engine.summary import coefficients
@@ -21,6 +22,7 @@ from unsmear.stream.bursts import Bursts
 from unsmear.stream.core import Core
 from unsmear.stream.frames import Frames
 from unsmear.stream.outputs import Outputs
+from unsmear.stream.synchroniser import Synchroniser
 from unsmear.structures.defaults import resolve
 
 _MAY_DIVERGE = (
@@ -39,7 +41,7 @@ class Chain:
     """It takes samples and labels that are already checked."""
 
     def __init__(self, given: EqualizerSettings) -> None:
-        if (given.constellation.is_complex or given.dispersion) and not given.carrier_frequency:
+        if (given.constellation.needs_complex_samples or given.dispersion) and not given.carrier_frequency:
             given = given.replace(complex_samples=True)
         self.raw = RawInput(given) if given.has_front_end else None
         recovered: dict[str, Any] = {}
@@ -52,19 +54,17 @@ class Chain:
         resolved = resolve(given.replace(**recovered))
         self.settings = resolved.model_copy(update={name: getattr(given, name) for name in recovered})
         self.core = (Outputs if given.outputs > 1 else Core)(resolved)
-        self._resolved, self._holding = (
-            resolved,
-            Bursts(self.core) if given.preamble else Frames(self.core) if given.frame else None,
-        )
+        self._resolved, constellation = resolved, given.constellation
+        self._holding = Bursts(self.core) if given.preamble else Frames(self.core) if given.frame else None
         self._receiver = self._holding or self.core
-        self.latency = sum(
-            stage.latency for stage in (self.raw and self.raw.front_end, self._holding, self.core) if stage
-        )
+        self._spin, self._labels_in_use = constellation.spin, 0 if constellation.takes_any_bits else len(constellation)
+        self.synchroniser = self.raw and Synchroniser(self.raw, self.core)
+        self.latency = sum(stage.latency for stage in (self.raw, self._holding, self.core) if stage)
 
     def compile(self) -> None:
         type(self.core)(self._resolved).compile()
         if self.raw:
-            RawInput(self.settings).flush()
+            list(RawInput(self.settings).front_end.flush())
         if self._holding:
             self._holding.compile()
 
@@ -72,7 +72,12 @@ class Chain:
         return str(self.core.memories[0].type) + (f"+{self.raw.front_end.memory.type}" if self.raw else "")
 
     def process(self, samples: NDArray[Any], labels: Reference) -> Block:
-        return self._receiver.process(*self.raw.process(samples, labels) if self.raw else (samples, labels))
+        if self.synchroniser:
+            blocks = [self._receiver.process(*piece) for piece in self.synchroniser.process(samples, labels)]
+            return self._in_use(Block.join(blocks) if len(blocks) > 1 else blocks[0])
+        if self._spin:
+            samples = despun(samples, self.samples_taken, self.settings.samples_per_symbol, self._spin)
+        return self._in_use(self._receiver.process(samples, labels))
 
     def process_informed(self, samples: NDArray[Any], labels: Reference, llrs: NDArray[Any]) -> Block:
         """With priors for the first symbols that start in the samples."""
@@ -88,27 +93,32 @@ class Chain:
         return self.process(samples, labels)
 
     def flush(self) -> Block:
-        if not self.raw:
-            return self._receiver.flush()
-        return Block.join([self._receiver.process(*self.raw.flush()), self._receiver.flush()])
+        blocks = [self._receiver.process(*piece) for piece in self.synchroniser.flush()] if self.synchroniser else []
+        return self._in_use(Block.join([*blocks, self._receiver.flush()]))
+
+    def _in_use(self, block: Block) -> Block:
+        """The labels that fill a constellation up stand for the points that they repeat."""
+        if self._labels_in_use:
+            block.decisions %= self._labels_in_use
+        return block
 
     def rewind(self) -> None:
         self.flush()
         self.core.rewind()
         if self.raw:
-            self.raw.memory.state.samples_taken = self.raw.front_end.memory.state.offset.invalid = 0
+            self.raw.samples_taken = self.raw.symbols = self.raw.front_end.stages.offset.invalid = 0
 
     def metrics(self) -> Metrics:
         metrics = self.core.metrics()
         if self.raw:
-            metrics.invalid_samples = self.raw.front_end.invalid_samples
-            metrics.carrier_offset += self.raw.front_end.carrier_offset or 0
+            metrics.invalid_samples = self.raw.front_end.stages.offset.invalid
+            metrics.carrier_offset += self.raw.front_end.carrier_offset
         return metrics
 
     @property
     def samples_taken(self) -> int:
         if self.raw:
-            return self.raw.memory.state.samples_taken
+            return self.raw.samples_taken
         return self.core.engine.intake.samples_taken + (len(self._holding.samples) if self._holding else 0)
 
     @property
@@ -145,7 +155,7 @@ class Chain:
         if self.raw:
             if saved.front_end is None:
                 raise mismatch("front_end")
-            front_end_model.install(self.raw, saved.front_end, self.settings.constellation)
+            front_end_model.install(self.raw, saved.front_end)
         if self._holding:
             self._holding.load(saved)
         if saved.exact and saved.exact.fingerprint == self._fingerprint():
@@ -161,7 +171,7 @@ class Chain:
         saving.check(self._models())
 
     def _memories(self) -> list[Memory[Any]]:
-        return self.core.memories + ([self.raw.front_end.memory, self.raw.memory] if self.raw else [])
+        return self.core.memories + ([self.raw.front_end.memory] if self.raw else [])
 
     def _fingerprint(self) -> str:
         return "-".join(memory.fingerprint for memory in self._memories())

@@ -46,7 +46,7 @@ class Geometry:
     def __init__(self, settings: Resolved, output: int = 0) -> None:
         self.settings, self.output = settings, output
         self.published = settings.preset is not None
-        self.constellation: Constellation = settings.constellation
+        self.constellation: Constellation = settings.constellation.filled
         self.points, self.half_gap = self.constellation.points, self.constellation.half_gap
         self.bits, self.rails = self.constellation.bits, self.constellation.rails
         self.is_complex = bool(settings.complex_samples)

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import binary_opening
 
 from unsmear.constellation import NO_LABEL, Constellation, Labels, Reference
 from unsmear.errors import UnsmearError
 from unsmear.files.samples import Lazy, Sliceable, columns, cyclic, padded, side_by_side, spans
-from unsmear.recording.alignment import Alignment
-from unsmear.recording.references import Pattern
+from unsmear.references.alignment import Alignment
+from unsmear.references.patterns import Pattern
 from unsmear.settings import SHORTEST_PREAMBLE
+
+Mask = NDArray[np.bool_]
 
 _COUNTED_AT_ONCE = 1 << 14  # labels: the usual training is in the first piece
 
@@ -44,8 +47,19 @@ class Training:
     def join(cls, outputs: Sequence["Training"]) -> "Training":
         """The way back from `outputs`. They need not start or stop together."""
         start, stop = min(each.start for each in outputs), max(each.stop for each in outputs)
-        labels = [padded(it.labels, it.start - start, stop - it.stop, constant_values=NO_LABEL) for it in outputs]
+        labels = [each.within(range(start, stop)) for each in outputs]
         return cls(start, side_by_side(labels), min(each.distinct for each in outputs))
+
+    def within(self, symbols: range) -> Reference:
+        """The labels of these symbols of the recording, unknown where they lie outside it."""
+        labels = self.labels[max(symbols.start - self.start, 0) : max(symbols.stop - self.start, 0)]
+        before = min(self.start - symbols.start, len(symbols))
+        return padded(labels, before, len(symbols) - len(labels) - max(before, 0), constant_values=NO_LABEL)
+
+    @property
+    def placed(self) -> Lazy:
+        """The labels from the recording's start on."""
+        return Lazy(self.stop, lambda start, stop: self.within(range(start, stop)))
 
     def backwards(self, symbols: int) -> "Training":
         """The same symbols in a recording of this many symbols that is played backwards."""
@@ -64,13 +78,14 @@ class Sent:
     training: Training | None
     others: Sliceable | None
     """The pattern's labels, with unknown ones at the places that train; null if all are pilots."""
+    pilot_labels: Sliceable | None = None
+    """Those that train wherever they come, also beyond `training`."""
     cut_off: tuple[range, ...] = ()
     """Symbols that are not scored, since the recording holds only a part of their pulses."""
 
     @property
     def has_pilots(self) -> bool:
-        """Whether every known symbol trains, also beyond `training`, and none is scored."""
-        return self.others is None
+        return self.pilot_labels is not None
 
     @property
     def trains_whole(self) -> bool:
@@ -110,7 +125,7 @@ class Sent:
         end = sys.maxsize if goes_on and known.stop == symbols else known.stop
 
         def read(start: int, stop: int) -> Reference:
-            labels = self.placed(self.pattern.labels, start, stop, self.found.offset)
+            labels = self.placed(self.pilot_labels or self.pattern.labels, start, stop, self.found.offset)
             labels[: max(known.start - start, 0)] = labels[max(end - start, 0) :] = NO_LABEL
             return labels
 
@@ -131,17 +146,31 @@ def shared_stretch(places: Sequence[Alignment], wanted: int, first: int) -> rang
     return range(max(shared.start, first), shared.stop) or shared
 
 
-def as_pilots(pattern: Pattern, found: Alignment, wanted: int, shared: range) -> Sent:
-    """Let every known symbol train. The first `wanted` in `shared` also choose the sizes and start the clock."""
-    first = shared.start - found.offset
-    sent = Lazy(len(shared), lambda start, stop: cyclic(pattern.labels, first + start, first + stop))
+def as_pilots(pattern: Pattern, found: Alignment, wanted: int, shared: range, mask: Mask | None = None) -> Sent:
+    """Let every known symbol train, or those of the `mask`. The first `wanted` in `shared` also choose the sizes."""
+
+    def chosen(train: bool) -> Lazy:
+        def read(start: int, stop: int) -> Reference:
+            is_chosen = train if mask is None else cyclic(mask, start, stop) == train
+            return np.where(is_chosen, pattern.labels[start:stop], NO_LABEL)
+
+        return Lazy(len(pattern), read)
+
+    first, pilots = shared.start - found.offset, chosen(True)
+    sent = Lazy(len(shared), lambda start, stop: cyclic(pilots, first + start, first + stop))
     labels = sent[: _length_holding(wanted, sent)]
     # An equalizer starts from each end of these, and takes up a channel that moves only from a preamble.
     preambles = np.flatnonzero(binary_opening(labels != NO_LABEL, np.ones(SHORTEST_PREAMBLE, bool)))
     skipped, stop = (int(preambles[0]), int(preambles[-1]) + 1) if len(preambles) else (0, len(labels))
     labels = labels[skipped:stop]
     distinct = int(np.count_nonzero(labels[: pattern.period] != NO_LABEL))
-    return Sent(pattern, found, _trimmed(shared.start + skipped, labels, distinct), None)
+    return Sent(
+        pattern,
+        found,
+        _trimmed(shared.start + skipped, labels, distinct),
+        None if mask is None else chosen(False),
+        pilots,
+    )
 
 
 def divide(

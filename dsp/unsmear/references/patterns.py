@@ -12,8 +12,8 @@ from unsmear.constellation import NO_LABEL, UNKNOWN, Constellation, Labels, Refe
 from unsmear.errors import UnsmearError
 from unsmear.files.samples import Lazy, Sliceable, cyclic
 from unsmear.files.table import ChoiceNeededError
-from unsmear.recording import prbs
-from unsmear.recording.conventions import Convention
+from unsmear.references import prbs
+from unsmear.references.conventions import Convention
 from unsmear.settings import MAX_OUTPUTS
 
 ReferenceKind = Literal["bits", "labels", "levels"]
@@ -44,6 +44,7 @@ class Pattern:
         """The labels of a PRBS, from `seed` or else from its run of ones."""
         if name not in prbs.NAMES:
             raise ChoiceNeededError(f"{name!r} is no known PRBS", "reference", list(prbs.NAMES))
+        _check_bits(constellation)
         if name in prbs.QUATERNARY and (len(constellation) != 4 or constellation.is_complex):
             raise UnsmearError(f"{name} is a pattern for pam4, and the modulation is {constellation}")
         name, is_inverted = prbs.QUATERNARY.get(name, (name, False))
@@ -123,7 +124,7 @@ def as_gray_prbs(pattern: Pattern) -> list[Pattern]:
     IEEE 802.3 prints its test patterns so, as 0 to 3. As labels, they would have their errors counted in other bits.
     """
     constellation, ranks = pattern.constellation, pattern.labels[:]
-    if constellation.is_complex or constellation.bits == 1 or NO_LABEL in ranks:
+    if constellation.is_complex or constellation.bits == 1 or not constellation.takes_any_bits or NO_LABEL in ranks:
         return []
     labels = np.argsort(constellation.points).astype(np.int16)
     first_bits = constellation.to_bits(labels[ranks[: prbs.BITS_CHECKED]]).ravel()
@@ -166,6 +167,13 @@ def _all_below(values: NDArray[Any], size: int) -> bool:
     return bool(np.isin(values, np.arange(size)).all())
 
 
+def _check_bits(constellation: Constellation) -> None:
+    if not constellation.takes_any_bits:
+        raise UnsmearError(
+            f"bits do not fill {len(constellation)} labels evenly: give the labels or levels that were sent"
+        )
+
+
 def _pack(bits: Labels, width: int) -> Reference:
     labels = np.zeros(len(bits) // width, np.int16)
     for place in range(width):
@@ -176,6 +184,7 @@ def _pack(bits: Labels, width: int) -> Reference:
 def _from_bits(values: NDArray[Any], constellation: Constellation) -> Reference:
     if not _all_below(values, 2):
         raise UnsmearError("a reference of bits must hold only 0 and 1")
+    _check_bits(constellation)
     bits, width = values.real.astype(np.uint8), constellation.bits
     # Bits that fill no whole number of symbols can only be a loop, whose symbols repeat after several turns.
     return _pack(np.tile(bits, width // np.gcd(len(bits), width)), width)
@@ -190,22 +199,32 @@ def _from_labels(values: NDArray[Any], constellation: Constellation) -> Referenc
 
 
 def _from_levels(values: NDArray[Any], constellation: Constellation) -> Reference:
-    table = constellation.points
-    if not constellation.is_complex:
-        levels, ranks = np.unique(values.real, return_inverse=True)
-        if len(levels) == len(table) and not values.imag.any():  # in any spacing, as for an optical modulator
-            return np.argsort(table).astype(np.int16)[ranks]
-        values = values - (float(levels[0]) + float(levels[-1])) / 2
-    sizes, radii = abs(values).astype(float), np.abs(table)
-    poses = [values * (radii.max() / sizes.max())]
-    if constellation.has_constant_modulus:
-        poses.append(poses[0] * np.exp(1j * np.pi / len(table)))
-    if constellation.is_shaped and sizes.min():  # the outermost points may be too rare to have been sent
-        poses.append(values * (radii.min() / sizes.min()))
-    poses.append(constellation.rescaled(values))
-    for points in poses:
-        labels = constellation.nearest(points)
-        if abs(points - table[labels]).max() < constellation.half_gap / 2:
-            return labels.astype(np.int16)
+    """Padding with zeros, and a preamble at another level, are taken as unknown."""
+    labels, sent = np.full(len(values), NO_LABEL, np.int16), np.flatnonzero(values)
+    for rows, payload in ((np.arange(len(values)), 0), (sent, 0), (sent, len(sent) // 2)):
+        for points in _scaled(values[rows], payload, constellation):
+            nearest = constellation.nearest(points)
+            strays = np.flatnonzero(abs(points - constellation.points[nearest]) >= constellation.half_gap / 2)
+            if (first := strays.max(initial=-1) + 1) <= payload:
+                labels[rows[first:]] = nearest[first:]
+                return labels
     count = len(np.unique(values))
     raise UnsmearError(f"the reference has {count:,} different values, which are not {constellation}: check modulation")
+
+
+def _scaled(values: NDArray[Any], payload: int, constellation: Constellation) -> Iterator[NDArray[Any]]:
+    """The values on each scale at which those from `payload` on may be the constellation's points."""
+    table = constellation.points
+    if not constellation.is_complex:
+        levels = np.unique(values[payload:].real)
+        if len(levels) == len(table) and not values.imag.any():  # in any spacing, as for an optical modulator
+            yield np.where(np.isin(values, levels), np.interp(values.real, levels, np.sort(table)), np.inf)
+        values = values - (float(levels[0]) + float(levels[-1])) / 2
+    sizes, radii = abs(values[payload:]).astype(float), np.abs(table)
+    if sizes.any():
+        yield (fitted := values * (radii.max() / sizes.max()))
+        if constellation.has_constant_modulus:
+            yield fitted * np.exp(1j * np.pi / len(table))
+    if constellation.is_shaped and sizes.min():  # the outermost points may be too rare to have been sent
+        yield values * (radii.min() / sizes.min())
+    yield constellation.rescaled(values)

@@ -4,7 +4,7 @@ import numpy as np
 
 from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN, match
 from unsmear.files.samples import Sliceable, centred
-from unsmear.recording.references import Pattern
+from unsmear.references.patterns import Pattern
 
 EDGE = 32
 """Symbols within which the end of a pattern can be placed."""

@@ -125,6 +125,8 @@ def bit_llrs(costs: NDArray[np.float32], constellation: Constellation) -> NDArra
 def conventions(constellation: Constellation) -> Iterator[Convention]:
     """The usual ones, but for those that a rotation or a mirror turns into the constellation's own."""
     points, counted = constellation.points, np.arange(len(constellation))
+    if not constellation.takes_any_bits:
+        return
     if len(points) == 2:
         yield Convention("differential coding, in which 1 is a change", counted, counted, 1)
         yield Convention("NRZI, in which 0 is a change", counted[::-1], counted, 1)

@@ -16,15 +16,15 @@ from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN
 from unsmear.files.samples import Sliceable, centred, columns, cyclic
 from unsmear.files.table import ChoiceNeededError, as_complex
 from unsmear.kinds import BLIND_RULES
-from unsmear.recording import prbs
-from unsmear.recording.alignment import Alignment, align, matched_in, twins
-from unsmear.recording.blind import BLIND_TRIED, blind_training, symmetries
-from unsmear.recording.block_filter import BLIND_REACH, blind_decisions, clean_decisions
-from unsmear.recording.conventions import Convention, conventions
-from unsmear.recording.references import Pattern, ReferenceKind, are_rails, as_gray_prbs, evident_kind, interpret
-from unsmear.recording.straightening import straightened
-from unsmear.recording.training import Training
+from unsmear.references import prbs
+from unsmear.references.alignment import Alignment, align, matched_in, twins
+from unsmear.references.conventions import Convention, conventions
+from unsmear.references.patterns import Pattern, ReferenceKind, are_rails, as_gray_prbs, evident_kind, interpret
+from unsmear.references.straightening import straightened
 from unsmear.settings import MAX_OUTPUTS, EqualizerSettings
+from unsmear.training.blind import BLIND_TRIED, blind_training, symmetries
+from unsmear.training.block_filter import BLIND_REACH, blind_decisions, clean_decisions
+from unsmear.training.division import Training
 
 HEAD = 1 << 17
 """The symbols that are searched in every convention before the rest of a long recording is searched in any."""
@@ -36,6 +36,7 @@ _CHECKED_PARTS = 8  # all must disagree, since a slip or a fade spoils only some
 _MOST_DISAGREEMENT = 0.1  # of clean decisions: several times what noise or injected errors explain
 _FEWEST_OF_A_LABEL = 16  # clean decisions that must nearly all disagree, to show that one label is mapped elsewhere
 _LONGEST_FRAME = COHERENT_SYMBOLS // 2  # a match then spans two frames or more
+_MOST_SKEW = 4  # symbols, well within an equalizer's window
 _SLICED = 1 << 14  # symbols sliced at once in search of a long PRBS
 _SLICED_PLACES = 8  # along the recording, which may start before the signal does
 
@@ -53,8 +54,11 @@ class Sought:
     """One output's reference as the caller gave it. Making one checks it, before any long work."""
 
     def __init__(
-        self, given: ArrayLike | str, settings: EqualizerSettings, kind: ReferenceKind | None, pilots: bool = False
+        self, given: ArrayLike | str, settings: EqualizerSettings, kind: ReferenceKind | None, pilots: bool | ArrayLike
     ) -> None:
+        self.mask = np.asarray(pilots).squeeze() if np.ndim(pilots) else None
+        """Which of its symbols are pilots, unless that is all or none."""
+        pilots = self.mask is not None or bool(pilots)
         if pilots and (settings.rule in BLIND_RULES or not settings.training_symbols):
             raise UnsmearError(
                 "pilots and a preamble train, so they go with neither a blind rule nor training_symbols 0"
@@ -163,15 +167,29 @@ class Sought:
 
 
 def checked_reference(
-    reference: ArrayLike | str | None, settings: EqualizerSettings, kind: ReferenceKind | None, pilots: bool
+    reference: ArrayLike | str | None, settings: EqualizerSettings, kind: ReferenceKind | None, pilots: bool | ArrayLike
 ) -> tuple[Sought, ...]:
     """The caller's reference or preamble for each output, if there is one. A single one may serve them all."""
+    sought = _for_each_output(reference, settings, kind, pilots)
+    if sought and (mask := sought[0].mask) is not None:
+        if mask.shape != (len(sought[0].pattern),) or not np.isin(mask, (0, 1)).all():
+            raise UnsmearError(
+                f"pilots must be a boolean for each of the reference's {len(sought[0].pattern):,} symbols"
+            )
+        if not mask.any():
+            raise UnsmearError("pilots marks no symbol, so nothing would train")
+    return sought
+
+
+def _for_each_output(
+    reference: ArrayLike | str | None, settings: EqualizerSettings, kind: ReferenceKind | None, pilots: bool | ArrayLike
+) -> tuple[Sought, ...]:
     if settings.preamble:
         if reference is not None:
             raise UnsmearError("give a reference or a preamble, not both: the symbols of bursts are not scored")
         return (Sought(settings.preamble, settings, "labels", pilots=True),)
     if reference is None:
-        if pilots:
+        if np.ndim(pilots) or pilots:
             raise UnsmearError("pilots needs a reference that holds them, with -1 for the unknown symbols between")
         return ()
     values = np.asarray(reference).squeeze()
@@ -218,6 +236,19 @@ def find_all(
     if len({find.place.mirrored for find in finds}) > 1:
         raise UnsmearError("Q is inverted against the references of only some outputs: conjugate those, as points")
     return finds
+
+
+def in_the_same_rows(finds: list[Find], per_symbol: int) -> list[Find]:
+    """Streams that were sent together have one offset, though skew may put their strongest samples apart."""
+    first = min(find.place.offset for find in finds)
+
+    def moved(place: Alignment) -> Alignment:
+        if not 0 < (late := place.offset - first) <= _MOST_SKEW:
+            return place
+        present, known = (range(max(it.start - late, 0), it.stop) for it in (place.present, place.known))
+        return replace(place, offset=first, phase=place.phase + late * per_symbol, present=present, known=known)
+
+    return [find._replace(place=moved(find.place)) for find in finds]
 
 
 def _likeliest(samples: Sliceable, per_symbol: int, finds: Sequence[Find]) -> Find | None:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from unsmear.files.samples import Sliceable, backwards
 from unsmear.kinds import BLIND_RULES
-from unsmear.recording.sizing import MOST_SYMBOLS, Sizer, Sizes
-from unsmear.recording.training import Training
 from unsmear.settings import RULE_CONSTANTS, EqualizerSettings
 from unsmear.structures import blueprint
 from unsmear.structures.defaults import Resolved, resolve
 from unsmear.structures.geometry import SMEAR
+from unsmear.training.division import Training
+from unsmear.training.sizing import MOST_SYMBOLS, Sizer, Sizes
 
 OF_THE_SIGNAL = {"modulation", "priors", "inputs", "outputs", "samples_per_symbol"}
 """The settings that every equalizer of one recording shares."""

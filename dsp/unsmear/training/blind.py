@@ -10,11 +10,11 @@ from unsmear.constellation import Constellation, Labels, Reference
 from unsmear.equalizer import Equalizer
 from unsmear.estimation.search import delay_profile, strongest_path
 from unsmear.files.samples import Sliceable, centred, columns, excerpt, spans
-from unsmear.recording.block_filter import blind_decisions
-from unsmear.recording.conventions import turned_labels, with_unknown
-from unsmear.recording.design import auxiliary
-from unsmear.recording.training import Training
+from unsmear.references.conventions import turned_labels, with_unknown
 from unsmear.settings import EqualizerSettings
+from unsmear.training.block_filter import blind_decisions
+from unsmear.training.design import auxiliary
+from unsmear.training.division import Training
 
 BLIND_TRIED = 1 << 16
 """Symbols that a blind equalizer is tried on at once: its eye opens within them, if at all."""

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN, Match, correlation, match, strongest_path
 from unsmear.files.samples import Lazy, Sliceable, backwards, centred, columns, excerpt, spans
-from unsmear.recording.extent import EDGE, EndFinder
-from unsmear.recording.references import Pattern
+from unsmear.references.extent import EDGE, EndFinder
+from unsmear.references.patterns import Pattern
 
 _WINDOW = 1 << 17  # samples searched at once
 _LEAST_PART = 400  # clean symbols that a part of a pattern must be worth: more than a shared header
@@ -133,16 +133,6 @@ def through_fades(samples: Sliceable, per_symbol: int, pattern: Pattern, found: 
     start = whole.start if arrives(whole[:COHERENT_SYMBOLS]) else found.present.start
     stop = whole.stop if arrives(whole[-COHERENT_SYMBOLS:]) else found.present.stop
     return replace(found, present=range(start, stop), known=range(start, stop) if found.is_loop else found.known)
-
-
-def realign(samples: Sliceable, per_symbol: int, pattern: Pattern, found: Alignment, shift: int) -> Alignment:
-    """A find's extent in samples that were straightened and timed anew, in which it starts `shift` symbols later."""
-    trial = _Trial(
-        columns(samples)[found.column], per_symbol, pattern, found.offset + shift, found.phase, mirrored=False
-    )
-    stretch = range(max(found.present.start + shift, 0), found.present.stop + shift)[:COHERENT_SYMBOLS]
-    again = trial.extend(stretch, Match(found.gain, found.frequency, np.inf))
-    return replace(again, mirrored=found.mirrored, column=found.column)
 
 
 def _candidates(

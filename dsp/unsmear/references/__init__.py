@@ -1,0 +1,1 @@
+"""What was sent: patterns, the conventions in which they may come, and where they lie in some samples."""
