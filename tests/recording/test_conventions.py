@@ -31,7 +31,7 @@ def precoded(levels, state):
 
 def find(samples, reference, modulation):
     settings = EqualizerSettings(modulation=modulation)
-    return Sought(reference, settings, None).find(samples, settings, lambda _: None, HEAD)
+    return Sought(reference, settings, None, False).find(samples, settings, lambda _: None, HEAD)
 
 
 SENDERS = [

@@ -66,8 +66,8 @@ def test_the_command_saves_and_loads_and_the_reference_only_scores(tmp_path, mon
 @pytest.mark.parametrize(
     ("change", "keywords", "cause"),
     [
-        (1, {"taps": 7}, "has taps 24, which cannot be changed"),
-        (1, {"pilots": True}, "given no training"),
+        (1, {"taps": 30}, "has taps 24, which cannot be changed"),
+        (1, {"pilots": True}, "train, so they go with no .* loaded equalizer"),
         (1j, {}, "is for real samples"),
     ],
 )

@@ -95,7 +95,8 @@ def test_a_signal_that_comes_back_on_another_carrier_is_found_again(seed):
     parts = [turned(clean[:24_000], -0.04 / 3), np.zeros(12_000), turned(clean[36_000:], 0.05 / 3)]
     equalizer = Equalizer(modulation="qpsk", sample_rate=3, symbol_rate=1, rolloff=0.35)
     decisions = whole(equalizer, with_noise(np.concatenate(parts), 18, 3, seed), labels[:2000]).decisions
-    assert abs(np.mean(points[decisions[14_000:23_900]] / points[labels[14_000:23_900]])) > 0.998
+    # Counted from the end, since nothing tells how many symbols the gap held.
+    assert abs(np.mean(points[decisions[-10_000:-100]] / points[labels[-10_000:-100]])) > 0.998
     assert equalizer.metrics.carrier_offset == pytest.approx(0.05, abs=1e-3)
 
 

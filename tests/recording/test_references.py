@@ -147,4 +147,4 @@ def test_a_loop_too_short_to_learn_distortion_from_is_noted(modulation, name, is
     labels = np.resize(Pattern.of_prbs(name, settings.constellation).labels, 10_000)
     samples = through_channel(labels, modulation, (1, 0.2), snr_db=25)
     job = prepare(samples, checked_reference(name, settings, None, False), settings, lambda *_: None)
-    assert any("a longer pattern" in note for note in observations(job, [[]], 0, False)) == is_noted
+    assert any("a longer pattern" in note for note in observations(job, [], 0)) == is_noted

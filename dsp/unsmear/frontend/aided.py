@@ -150,3 +150,4 @@ class AidedClock:
         self.covariance = (covariance - np.outer(gain, measured @ covariance)).astype(np.float32).astype(float)
         timing, drift = np.nan_to_num(gain * lateness).astype(np.float32).tolist()
         tracker.nudge, tracker.rate = -timing, tracker.rate - drift * BLOCK
+        tracker.turns_seen -= timing

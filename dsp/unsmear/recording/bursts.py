@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from unsmear.bursts.finder import Finder
-from unsmear.estimation.channel import EARLY, SPAN, Symbols, evident_offset
 from unsmear.estimation.least_squares import least_squares, windows
-from unsmear.estimation.search import strongest_path
+from unsmear.estimation.search import match, strongest_path
 from unsmear.files.samples import Sliceable, centred, held
 from unsmear.references.alignment import Alignment
 from unsmear.references.patterns import Pattern
@@ -24,6 +23,7 @@ SEARCHED = 1 << 21
 _MOST_MEASURED = 256  # symbols of a preamble, over which a burst's carrier is steady
 _SYMBOLS_PER_TAP = 5  # of the channel that is fitted to them
 _MOST_TAPS = 24
+_REFITS = 3  # of the carrier, whose first estimate the echoes bias
 _LEAST_POWER = 1e-10  # keeps an SNR finite
 
 
@@ -92,15 +92,14 @@ def _snr_db(received: NDArray[Any], points: NDArray[Any]) -> float:
     valid = np.isfinite(received[rows])
     time = np.flatnonzero(valid) if valid.sum() > 2 * taps else np.arange(len(rows))
     wanted, neighbours = centred(received)[rows[time]], windows(points, taps)[time]
-    silent = (
-        np.pad(centred(received).astype(complex), (EARLY, 0))[:, None],
-        Symbols.of(np.pad(points, (SPAN - 1, 0))[:, None]),
-    )
-    turns = evident_offset(*silent) * time if np.iscomplexobj(wanted) else 0 * time
-    turned = neighbours * np.exp(2j * np.pi * turns)[:, None]
-    # The slope of the fit with time takes up what is left of the carrier.
-    inputs = np.column_stack([turned, np.ones(len(time)), turned @ least_squares(turned, wanted) * time])
-    weights = least_squares(inputs, wanted)
+    frequency = match(centred(received), points).frequency
+    for _ in range(_REFITS):
+        carrier = np.exp(2j * np.pi * frequency * time) if np.iscomplexobj(wanted) else np.ones(len(time))
+        inputs = np.column_stack([neighbours * carrier[:, None], np.ones(len(time))])
+        fitted = inputs @ least_squares(inputs, wanted)
+        inputs = np.column_stack([inputs, fitted * time])  # its weight shows by how much the frequency is off
+        weights = least_squares(inputs, wanted)
+        frequency += weights[-1].imag / (2 * np.pi)
     noise = np.linalg.norm(wanted - inputs @ weights) ** 2 / (len(time) - inputs.shape[1])
     return float(10 * np.log10(max(wanted.var() - noise, _LEAST_POWER) / max(noise, _LEAST_POWER)))
 

@@ -42,8 +42,8 @@ def loaded_settings(equalizer: Equalizer, given: dict[str, Any]) -> EqualizerSet
     own = equalizer.settings
     if not (equalizer.metrics.locked or equalizer.metrics.trained_symbols or own.initial_taps):
         raise UnsmearError("the loaded equalizer has learnt nothing: train it before it is saved")
-    settings = own.replace(**given)
     free = {*(FRONT_END if own.has_front_end else ("sample_rate",)), "llrs"}
+    settings = own.replace(**given)
     if fixed := [name for name in given if name not in free and getattr(settings, name) != getattr(own, name)]:
         raise UnsmearError(f"the loaded equalizer has {fixed[0]} {getattr(own, fixed[0])}, which cannot be changed")
     dispersion = settings.dispersion if own.has_front_end else 0

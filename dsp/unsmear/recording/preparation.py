@@ -139,8 +139,6 @@ def prepare(
     """
     if settings.retrain:
         raise UnsmearError("retrain is for streams: in a recording it would train on the symbols that are scored")
-    if loaded and any(each.has_pilots for each in sought):
-        raise UnsmearError("a loaded equalizer is given no training, so it goes with neither pilots nor a preamble")
     given, settings = settings.dispersion, _with_dispersion(raw, fitted(settings, raw, sought))
     try:
         job = _best_clocked(raw, sought, settings, progress, loaded, goes_on)

@@ -159,7 +159,8 @@ class Follower:
             if not pose and lost == since and (pose := self._find(decisions[lost - first :][:_CELL], lost)):
                 probe, at = lost, lost + _CELL  # a short piece, as before a slip near the start
             if pose:
-                self._count(block, doubtful + self._change(decisions[doubtful - first : at - first], doubtful, pose))
+                change = self._change(decisions[doubtful - first : at - first], doubtful, pose)
+                self._count(block, doubtful + (0 if self._is_start(pose) else change))
                 self._realign(pose, probe)
             else:
                 self._lose(since, decisions[lost - first : at - first], at)
@@ -210,9 +211,13 @@ class Follower:
         old, new = (decisions == self._labels(start, start + len(decisions), each) for each in (self._pose, pose))
         return int(np.append(0, np.cumsum(old.astype(int) - new)).argmax())
 
+    def _is_start(self, pose: _Pose) -> bool:
+        """Whether it is no slip, but how the output has lain all along."""
+        return not self._matched and (pose.offset != self._pose.offset or self._settles)
+
     def _realign(self, pose: _Pose, probe: int) -> None:
         shift, order = pose.offset - self._pose.offset, self._constellation.symmetry
-        is_start = not self._matched and (shift or self._settles)
+        is_start = self._is_start(pose)
         if shift or is_start:
             self._readings[0].turns = pose.turns
         elif len(self._readings) == 1:

@@ -12,7 +12,6 @@ from unsmear.acquisition.head import acquire
 from unsmear.constellation import NO_LABEL, PILOT, Reference, Signal
 from unsmear.engine.carrier import FREQUENCY
 from unsmear.engine.past import Window, recall, reviews_kept
-from unsmear.engine.schedule import TRAINING
 from unsmear.frontend.aided import FITTED, SPAN, AidedClock, Response
 from unsmear.frontend.downconversion import OVERSAMPLING
 from unsmear.frontend.front_end import Steps
@@ -87,12 +86,10 @@ class Synchroniser:
     def _acquire(self, head: NDArray[Any], is_whole: bool) -> None:
         """Only labels that train may steer, and only those that are in by now however the stream is split."""
         is_long = is_whole or len(head) >= LATENCY * self.front_end.ratio
-        labels = np.full((_SURELY_OUT, self.raw.settings.outputs), NO_LABEL)
+        labels = np.full((_SURELY_OUT, self.raw.settings.outputs), NO_LABEL, np.int16)
         given = self.raw.labels[: _SURELY_OUT * is_long].reshape(-1, labels.shape[1])
         labels[: len(given)] = given
-        trains, is_known = labels >= PILOT, labels != NO_LABEL
-        if self._core and (schedule := self._core.engine.schedule).trains_known():
-            trains |= is_known & ((is_known.cumsum(axis=0) <= schedule.budget) | (schedule.setting == TRAINING))
+        trains = self._core.trains(labels) if self._core else labels >= PILOT
         self._head_trains = bool(trains.any())
         with np.errstate(all="ignore"):
             acquire(self.raw, head, self._constellation.modulate(labels % PILOT) * trains, self._expected())
@@ -128,7 +125,8 @@ class Synchroniser:
 
     def _follow_clock(self, core: Core) -> None:
         """Each burst behind a preamble has a timing of its own, which only the line can give in time."""
-        aided, mse = self.raw.aided, core.engine.meter.unsaturated_mse
+        aided, monitor = self.raw.aided, core.engine.monitor
+        mse = monitor.smooth * monitor.rails / monitor.error_scale  # not the meter's, which scored symbols move
         has_clock = self.front_end.ratio > 1 and not core.settings.preamble
         if has_clock and aided.is_due(self._tracker, mse) and reviews_kept(core.engine) * REVIEW >= FITTED:
             pasts = [recall(core.shape, engine, FITTED) for engine in core.engines]

@@ -61,7 +61,7 @@ class Sought:
         pilots = self.mask is not None or bool(pilots)
         if pilots and (settings.rule in BLIND_RULES or not settings.training_symbols):
             raise UnsmearError(
-                "pilots and a preamble train, so they go with neither a blind rule nor training_symbols 0"
+                "pilots and a preamble train, so they go with no blind rule, training_symbols 0 or loaded equalizer"
             )
         constellation, self.has_pilots = settings.constellation, pilots
         if pilots and kind is None and np.asarray(given).dtype.kind == "i" and set(np.unique(given)) == {NO_LABEL, 1}:
