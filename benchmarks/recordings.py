@@ -141,7 +141,7 @@ def front_end(_):
         samples = samples.astype(np.complex64) if is_complex else samples.real.astype(np.float32)
         front = FrontEnd(EqualizerSettings(sample_rate=ratio, symbol_rate=1, carrier_frequency=carrier), is_complex)
         chunks = np.split(samples, 8)
-        rate = len(samples) / fastest(lambda front=front, chunks=chunks: [front.process(chunk) for chunk in chunks])
+        rate = len(samples) / fastest(lambda front=front, chunks=chunks: [list(front.steps(chunk)) for chunk in chunks])
         rows.append([name, f"{ratio:g}", millions(rate), millions(rate / ratio)])
     return markdown(["Front end", "Samples a symbol", "Million samples/s", "Million symbols/s"], rows)
 

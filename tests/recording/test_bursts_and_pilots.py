@@ -91,8 +91,9 @@ def test_pilots_carry_a_recording_through_fades(seed):
     assert np.mean(np.roll(result.decisions, -result.offset)[~known] != labels[~known]) < 0.01
 
 
+@pytest.mark.parametrize("form", ["reference", "frame"])
 @over_seeds(1)
-def test_one_frame_of_pilots_stands_for_all(seed):
+def test_one_frame_of_pilots_stands_for_all(form, seed):
     frame = np.append(random_labels(24, "qpsk", seed=seed + 1), np.full(72, UNKNOWN, np.uint8))
     pilots = np.resize(np.roll(frame, 40), 12_000)
     labels = np.where(pilots == UNKNOWN, random_labels(12_000, "qpsk", seed=seed), pilots)
@@ -100,9 +101,45 @@ def test_one_frame_of_pilots_stands_for_all(seed):
     samples = with_noise(
         np.cos(turn) * points + 1j * np.sin(turn) * np.roll(points, 3), 22, seed=seed
     )  # the first path dies
-    result = equalize(samples, frame, modulation="qpsk", pilots=True)
+    result = equalize(samples, modulation="qpsk", pilots=form == "reference", **{form: frame})
     assert (result.offset, result.metrics.trained_symbols) == (40, np.count_nonzero(pilots != UNKNOWN))
     assert np.count_nonzero(result.decisions != labels) < 12
+
+
+def framed(seed, count=12_000):
+    frame = np.append(random_labels(16, "qpsk", seed=seed + 1), np.full(80, -1))
+    pilots = np.resize(np.roll(frame, 40), count)
+    return frame, np.where(pilots < 0, random_labels(count, "qpsk", seed=seed), pilots)
+
+
+@over_seeds(2)
+def test_frames_are_found_again_after_a_long_slip_that_turns_the_phase(seed):
+    frame, labels = framed(seed, 16_000)
+    labels = np.delete(labels, range(11_000, 11_050))
+    samples = through_channel(labels, "qpsk", (1, 0.4j), seed=seed) * 1j ** (np.arange(len(labels)) >= 11_000)
+    wrong = np.flatnonzero(equalize(samples, modulation="qpsk", frame=frame).decisions != labels)
+    assert set(wrong) <= set(range(10_000, 14_000))
+
+
+@over_seeds(1)
+def test_beside_a_reference_the_frames_pilots_train_and_are_not_scored(seed):
+    frame, labels = framed(seed)
+    result = equalize(through_channel(labels, "qpsk", (1, 0.4j), seed=seed), labels, modulation="qpsk", frame=frame)
+    pilots = np.count_nonzero(np.resize(np.roll(frame, 40), 12_000)[2000:] >= 0)
+    assert (result.after.bits, result.after.bit_errors) == (2 * (10_000 - pilots), 0)
+    assert result.metrics.trained_symbols == 2000 + pilots
+
+
+@pytest.mark.parametrize(("ahead", "length"), [(0, 12), (100, 16)])
+@over_seeds(2)
+def test_a_short_word_may_have_data_on_both_sides(ahead, length, seed):
+    preamble = np.append(random_labels(ahead, "qpsk", seed=seed + 1), random_labels(length, "qpsk", seed=seed + 2))
+    clean, sent, starts = packets(preamble, 8, channel=(1, 0.3), offset=3e-4, payload=100, seed=seed)
+    word = np.where(np.arange(len(preamble)) < ahead, -1, preamble.astype(int))
+    result = equalize(with_noise(clean, 22, seed=seed), modulation="qpsk", preamble=word)
+    assert ([burst.start for burst in result.bursts], result.offset) == (starts, starts[0])
+    assert np.mean(result.decisions[sent >= 0] != sent[sent >= 0]) < 2e-3
+    assert min(burst.snr_db for burst in result.bursts) > 15
 
 
 @pytest.mark.parametrize(

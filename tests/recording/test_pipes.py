@@ -75,7 +75,7 @@ def command(tmp_path):
 def test_decisions_come_out_while_the_input_is_open_and_ctrl_c_keeps_the_summary(command):
     process = command("--output - --json")
     with ThreadPoolExecutor() as threads:
-        early = threads.submit(process.stdout.read, len(LABELS) - 1000)
+        early = threads.submit(process.stdout.read, len(LABELS) - 3000)  # the preamble may come again
         process.stdin.write(SAMPLES.tobytes())
         process.stdin.flush()
         try:

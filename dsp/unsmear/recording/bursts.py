@@ -34,7 +34,7 @@ class Burst:
     start: int
     """The index in the decisions of the preamble's first symbol."""
     snr_db: float
-    """The power of the channel's output over that of the noise, measured on the preamble at the best input."""
+    """The power of the channel's output over that of the noise, measured on the preamble's word at the best input."""
 
 
 def with_preamble(settings: EqualizerSettings, pattern: Pattern) -> EqualizerSettings | None:
@@ -49,21 +49,22 @@ def with_preamble(settings: EqualizerSettings, pattern: Pattern) -> EqualizerSet
 
 def occurrences(samples: Sliceable, settings: EqualizerSettings, stretch: range) -> Iterator[int]:
     """The symbols in the stretch at which the settings' preamble starts."""
-    step, points = settings.samples_per_symbol, _points(settings)
+    step, length = settings.samples_per_symbol, settings.preamble_word.stop
     finder, at = Finder(settings, np.iscomplexobj(samples[:1])), max(stretch.start, 0)
-    last = min(stretch.stop, len(samples) // step - len(points) + 1)
+    last = min(stretch.stop, len(samples) // step - length + 1)
     while at < last:
         frame = held(samples, at * step, (at + finder.frame) * step).astype(np.result_type(samples[:1], float))
         passed, found = finder.search(frame.reshape(finder.frame, -1))
         if found and at + passed < last:
             yield at + passed
-        at += passed + len(points) * found
+        at += passed + length * found
 
 
 def placed(samples: Sliceable, settings: EqualizerSettings, start: int) -> Alignment:
     """The find of a preamble that is known to start at this symbol."""
-    step, points = settings.samples_per_symbol, _points(settings)
-    phase, column, matched = strongest_path(centred(samples[start * step : (start + len(points)) * step]), points, step)
+    step, word = settings.samples_per_symbol, settings.preamble_word
+    received = centred(samples[(start + word.start) * step : (start + word.stop) * step])
+    phase, column, matched = strongest_path(received, _points(settings), step)
     present = range(start, min(start + len(settings.preamble or ()), len(samples) // step))
     return Alignment(start, phase, present, present, False, 0, False, matched.gain, column=column)
 
@@ -74,12 +75,14 @@ class BurstLog:
     def __init__(self, settings: EqualizerSettings) -> None:
         self.bursts: list[Burst] = []
         self._step, self._points = settings.samples_per_symbol, _points(settings)[:_MOST_MEASURED]
+        self.lead = settings.preamble_word.start
+        """Symbols of a burst that come before its word."""
         self._undecided: NDArray[Any] = np.zeros((0, settings.inputs))
 
     def add(self, samples: NDArray[Any], block: Block) -> None:
         waiting, step = np.concatenate([self._undecided, samples.reshape(-1, self._undecided.shape[1])]), self._step
         for start in (event.symbol for event in block.events if event.kind == "burst"):
-            received = waiting[(start - block.start) * step :][: len(self._points) * step]
+            received = waiting[(start + self.lead - block.start) * step :][: len(self._points) * step]
             streams = [stream for phase in range(step) for stream in received[phase::step].T]
             self.bursts.append(Burst(start, max(_snr_db(stream, self._points) for stream in streams)))
         self._undecided = waiting[len(block.decisions) * step :]

@@ -61,7 +61,7 @@ class Pass:
     training: Training
     scored: Sliceable | None
     pilots: Sliceable | None
-    """For each symbol its label, if every known one is to train."""
+    """For each symbol its label, if every known one is to train, and the equalizer does not find them by itself."""
     history: list[Metrics] = field(default_factory=list)
     """The metrics along the way, closely spaced at first."""
     trained_taps: tuple[Filter, Filter] | None = None
@@ -73,9 +73,8 @@ class Pass:
     @classmethod
     def through_bursts(cls, settings: EqualizerSettings, samples: Sliceable) -> "Pass":
         """From the recording's start, with an equalizer that trains on each preamble by itself."""
-        equalizer = Equalizer(
-            settings.replace(training_symbols=settings.preamble_word.stop - settings.preamble_word.start)
-        )
+        word = settings.preamble_word
+        equalizer = Equalizer(settings.replace(training_symbols=word.stop - word.start))
         return cls(equalizer, samples, UNTRAINED, None, None, log=BurstLog(settings))
 
     @classmethod
@@ -93,7 +92,7 @@ class Pass:
         equalizer = Equalizer(settings if pilots else settings.replace(training_symbols=training.known))
         if pilots:
             equalizer.set_mode("training")
-        return cls(equalizer, samples, training, scored, pilots)
+        return cls(equalizer, samples, training, scored, None if settings.frame else pilots)
 
     @property
     def symbols(self) -> int:
@@ -136,7 +135,7 @@ class Pass:
             yield self._process(self.samples[start * step : stop * step], reference)
             if not self.history or stop - training.start > _SNAPSHOT_SPACING * self.history[-1].symbols:
                 self.history.append(self.equalizer.metrics)
-            if stop == training.stop:
+            if stop == training.stop and not self.equalizer.settings.frame:  # or it still holds those symbols back
                 self.trained_taps = self.taps()
             start = stop
         for samples in self.sequel:
@@ -162,7 +161,7 @@ def _meeting(forward: Pass, backward: Pass | None) -> int:
     if not backward:
         return 0
     training = backward.training.backwards(backward.symbols)
-    return training.start if forward.log else (training.start + training.stop) // 2
+    return max(training.start - forward.log.lead, 0) if forward.log else (training.start + training.stop) // 2
 
 
 def timeline(forward: Pass, backward: Pass | None) -> list[tuple[range, Metrics]]:

@@ -29,7 +29,7 @@ from unsmear.training.division import UNTRAINED, Sent, Training
 from unsmear.training.search import checked_reference
 
 _SHOWN = 4000  # symbols kept for a picture
-_OF_RAW_SAMPLES = {
+_AS_GIVEN = {
     "sample_rate",
     "symbol_rate",
     "carrier_frequency",
@@ -37,6 +37,8 @@ _OF_RAW_SAMPLES = {
     "complex_samples",
     "dispersion",
     "modulation",
+    "preamble",
+    "frame",
     "initial_taps",
     "initial_feedback_taps",
 }
@@ -274,7 +276,9 @@ def _summarise(
     def over_all(last: Metrics, earlier: Metrics | None, score: Score, labels: Reference) -> Metrics:
         """The counts of the whole recording, with the running figures at its end."""
         rate, trained = score.rate(), int(np.count_nonzero(labels != NO_LABEL))
-        if job.has_pilots:  # those before the training sequence have met only the backward equalizer
+        if (
+            job.has_pilots or job.settings.frame
+        ):  # those before the training sequence have met only the backward equalizer
             trained = last.trained_symbols + (earlier.trained_symbols - trained if earlier else 0)
         return replace(
             last,
@@ -308,9 +312,9 @@ def _summarise(
             for k in several
         )
     weights, locked = np.array([(len(part), seen.locked) for part, seen in trace.timeline]).T
-    restored = job.given.model_dump(include=_OF_RAW_SAMPLES)
+    restored = job.given.model_dump(include=_AS_GIVEN)
     count = job.given.training_symbols if job.has_pilots else training.known
-    chosen = forward.equalizer.settings.replace(**restored, preamble=job.given.preamble, training_symbols=count)
+    chosen = forward.equalizer.settings.replace(**restored, training_symbols=count)
     if job.found and not (after or job.has_pilots or job.loaded):
         notes = [*notes, "Every known symbol was trained on, so there is no BER: lower training_symbols to get one."]
     taps, feedback_taps = forward.trained_taps or forward.taps()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import ValidationError
 
 from unsmear.acquisition.dispersion import SEARCHED as SEARCHED_FOR_DISPERSION
 from unsmear.acquisition.dispersion import SLOWEST_DISPERSED, refined_dispersion
@@ -18,6 +20,7 @@ from unsmear.estimation.channel import WIDEST_OFFSET
 from unsmear.estimation.search import COHERENT_SYMBOLS
 from unsmear.files.samples import CHUNK, Lazy, Sliceable, centred, columns, spans, together
 from unsmear.files.table import Capture
+from unsmear.inputs import valid_labels
 from unsmear.kinds import BLIND_RULES
 from unsmear.recording.ambiguity import settled_taps, settled_training
 from unsmear.recording.bursts import SEARCHED, occurrences, placed, with_preamble
@@ -32,7 +35,7 @@ from unsmear.references.patterns import Pattern
 from unsmear.references.straightening import straightening
 from unsmear.settings import MAX_INPUTS, EqualizerSettings, as_complex
 from unsmear.training.blind import blind_training
-from unsmear.training.division import Sent, Training, as_pilots, divide, shared_stretch
+from unsmear.training.division import Sent, Training, as_frame, as_pilots, beside_frame, divide, shared_stretch
 from unsmear.training.search import HEAD, NotFoundError, Sought, find_all, in_the_same_rows
 from unsmear.vetting import Vetting
 
@@ -262,7 +265,13 @@ def _with_reference(job: Prepared, sought: Sequence[Sought], progress: Callable[
     if smear:
         ends = (range(smear), range(job.symbols - smear, job.symbols))[: 2 - job.goes_on]
         sent = tuple(replace(each, cut_off=ends) for each in sent)
-    if sent[0].trains_whole:
+    if given.frame:
+        frames = valid_labels(np.array(given.frame), given.constellation).reshape(-1, len(sent)).T
+        sent = tuple(map(beside_frame, sent, frames))
+    if (frame := as_frame(sent)) is not None:
+        with suppress(ValidationError):  # too long or too sparse for a stream to find, so its pilots are handed over
+            job = replace(job, settings=job.settings.replace(frame=frame))
+    elif sent[0].trains_whole:
         shared = replace(found, frequency=0) if abs(found.frequency) < WIDEST_OFFSET else found
         upright = job.mapped(straightening(job.samples, per_symbol, shared))
         around = range(found.offset - SEARCHED, found.offset + SEARCHED)

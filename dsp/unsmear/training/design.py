@@ -100,7 +100,10 @@ def _reversed(forward: EqualizerSettings, sizer: Sizer, limit: int | None, least
         return (same_feedback or not keeps_feedback) and is_large and _is_within_span(settings, other, limit)
 
     chosen = sizes if forward.preset else sizer.best(sizes, is_allowed)
-    return forward.replace(**chosen._asdict(), initial_taps=None, initial_feedback_taps=None, preamble=None)
+    frame = forward.frame and forward.frame[::-1]
+    return forward.replace(
+        **chosen._asdict(), initial_taps=None, initial_feedback_taps=None, preamble=None, frame=frame
+    )
 
 
 def _narrowed(given: EqualizerSettings, limit: int) -> EqualizerSettings:

@@ -11,6 +11,7 @@ from scipy.ndimage import binary_opening
 from unsmear.constellation import NO_LABEL, Constellation, Labels, Reference
 from unsmear.errors import UnsmearError
 from unsmear.files.samples import Lazy, Sliceable, columns, cyclic, padded, side_by_side, spans
+from unsmear.frames.search import FrameSearch
 from unsmear.references.alignment import Alignment
 from unsmear.references.patterns import Pattern
 from unsmear.settings import SHORTEST_PREAMBLE
@@ -18,6 +19,7 @@ from unsmear.settings import SHORTEST_PREAMBLE
 Mask = NDArray[np.bool_]
 
 _COUNTED_AT_ONCE = 1 << 14  # labels: the usual training is in the first piece
+_FRAME_SOUGHT = 1 << 17  # symbols of a reference: as many as the longest frame has
 
 
 @dataclass(frozen=True)
@@ -207,6 +209,27 @@ def divide(
 
     labels = trained(0, _length_holding(wanted, Lazy(len(usable), trained)))
     return Sent(pattern, found, _trimmed(usable.start, labels, width), untrained)
+
+
+def as_frame(sent: Sequence[Sent]) -> Reference | None:
+    """The references as a frame, if they are pilots that repeat with data between them."""
+    if len({(len(each.pattern), each.found.offset) for each in sent}) > 1:
+        return None
+    repeats = all(each.others is None and each.found.is_loop and each.pattern.known_share < 1 for each in sent)
+    return side_by_side([each.pattern.labels[:] for each in sent]) if repeats else None
+
+
+def beside_frame(sent: Sent, frame: Reference) -> Sent:
+    """Without the known symbols of this frame among those that are scored, since they train."""
+    others, pattern = sent.others, sent.pattern
+    search = FrameSearch(pattern.constellation.modulate(frame)[:, None])
+    if others is None or (start := search.find(pattern.symbols(0, min(len(pattern), _FRAME_SOUGHT))[:, None])) is None:
+        return sent
+
+    def read(first: int, stop: int) -> Reference:
+        return np.where(cyclic(frame, first - start, stop - start) == NO_LABEL, others[first:stop], NO_LABEL)
+
+    return replace(sent, others=Lazy(len(others), read))
 
 
 def _trimmed(start: int, labels: Reference, distinct: int) -> Training | None:

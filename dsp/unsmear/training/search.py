@@ -19,7 +19,15 @@ from unsmear.kinds import BLIND_RULES
 from unsmear.references import prbs
 from unsmear.references.alignment import Alignment, align, matched_in, twins
 from unsmear.references.conventions import Convention, conventions
-from unsmear.references.patterns import Pattern, ReferenceKind, are_rails, as_gray_prbs, evident_kind, interpret
+from unsmear.references.patterns import (
+    SHORTEST,
+    Pattern,
+    ReferenceKind,
+    are_rails,
+    as_gray_prbs,
+    evident_kind,
+    interpret,
+)
 from unsmear.references.straightening import straightened
 from unsmear.settings import MAX_OUTPUTS, EqualizerSettings
 from unsmear.training.blind import BLIND_TRIED, blind_training, symmetries
@@ -187,7 +195,11 @@ def _for_each_output(
     if settings.preamble:
         if reference is not None:
             raise UnsmearError("give a reference or a preamble, not both: the symbols of bursts are not scored")
-        return (Sought(settings.preamble, settings, "labels", pilots=True),)
+        return (
+            Sought(settings.preamble + (NO_LABEL,) * (SHORTEST - len(settings.preamble)), settings, "labels", True),
+        )
+    if settings.frame and reference is None and settings.training_symbols:
+        reference, kind, pilots = np.array(settings.frame), "labels", True
     if reference is None:
         if np.ndim(pilots) or pilots:
             raise UnsmearError("pilots needs a reference that holds them, with -1 for the unknown symbols between")
