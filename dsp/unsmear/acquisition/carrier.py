@@ -18,6 +18,7 @@ _NARROWEST_BAND = 256  # bins
 _PADDING = 3  # of an FFT: a line between two bins then loses a tenth of its power
 _ALIAS = 0.8  # of the best evidence: evenly spaced pilots fit such frequencies alike
 _AS_GOOD = 0.5  # of a line's power: a carrier that keeps so much is right to within a fraction of a turn
+_STEADY = 0.8  # of a line's power that one frequency holds: noise leaves more, and the edge of a burst less
 _SEGMENT = 128  # symbols in which even a fast sweep leaves a line
 _PHASE_SNR = 20  # of the line, in the window that gives its phase
 _SILENCE = 1e-30
@@ -44,7 +45,7 @@ class PowerLine:
         lines = unmodulated(streams / (abs(streams).max(axis=-1, keepdims=True) + _SILENCE), constellation)
         if settings.outputs > 1:  # a mix can cancel the line of every input, and leave it in the products of two
             lines = (lines * np.sign(streams).conj())[:, :, None] * np.sign(streams)[:, None]
-        turn = self._order * (expected + constellation.spin) % 1
+        self._expected, turn = expected, self._order * (expected + constellation.spin) % 1
         self._lines = lines.reshape(-1, len(rows)) * (_phasors(-turn * np.arange(len(rows))) if turn else 1)
 
     def spectra(self) -> NDArray[np.float32]:
@@ -59,8 +60,11 @@ class PowerLine:
             return None
         return 0.0 if spectrum[0] > _AS_GOOD * spectrum[place] else between_bins(spectrum, place) / self._order
 
-    def course(self) -> NDArray[np.float64] | None:
-        """The phase at each symbol, in turns, if the line is strong enough to follow; zeros if it stands still."""
+    def course(self, always: bool) -> NDArray[np.float64] | None:
+        """The phase at each symbol, in turns, if the line is strong enough to follow.
+
+        A line that is steady throughout needs no following, and gives zeros unless its course is wanted `always`.
+        """
         count = self._lines.shape[1]
         spectra = _over_the_floor(
             self._lines[:, : count // _SEGMENT * _SEGMENT].reshape(len(self._lines), -1, _SEGMENT)
@@ -73,9 +77,11 @@ class PowerLine:
         turns = np.interp(np.arange(count), (seen + 0.5) * _SEGMENT, frequencies).cumsum()
         window = int(_SEGMENT * min(_PHASE_SNR / peaks[branch, seen].mean(), 1)) | 1
         line = moving_mean(self._lines[branch] * _phasors(-turns), window)
-        if abs(self._lines[branch].sum()) ** 2 > _AS_GOOD * abs(line).sum() ** 2:
+        if not always and abs(self._lines[branch].mean()) ** 2 > _STEADY * np.mean(abs(line) ** 2):
             return np.zeros(count)
-        return np.asarray((turns + np.unwrap(np.angle(line)) / (2 * np.pi)) / self._order)
+        return np.asarray(
+            (turns + np.unwrap(np.angle(line)) / (2 * np.pi)) / self._order + self._expected * np.arange(count)
+        )
 
 
 def _phasors(turns: NDArray[Any]) -> NDArray[np.complex64]:

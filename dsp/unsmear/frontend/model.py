@@ -115,7 +115,7 @@ class FrontEndModel:
     head: Reals | None = None
     """The samples that wait to be acquired, likewise with huge values; null once they have been."""
     had_line: bool = True
-    is_following: bool = False
+    following: Count = 0
     spectra: Singles | None = None
     """The mean of the carrier's over so many `looks` that found no line."""
     looks: Count = 0
@@ -154,7 +154,7 @@ def to_model(raw: RawInput) -> FrontEndModel:
         overdue=raw.overdue.view(np.float32) if len(raw.overdue) else None,
         head=None if raw.head is None else _finite(np.frombuffer(raw.head)),
         had_line=raw.had_line,
-        is_following=raw.is_following,
+        following=raw.following,
         spectra=raw.spectra,
         looks=raw.looks,
         labels=raw.labels.astype(np.int64),
@@ -208,7 +208,7 @@ def install(raw: RawInput, model: FrontEndModel) -> None:
         _take_over(raw, model.carrier)
     labels = shaped("labels", model.labels, range(LONGEST_HEAD), *raw.labels.shape[1:])
     raw.labels, raw.had_line = valid_labels(labels, raw.settings.constellation), model.had_line
-    raw.is_following, raw.spectra, raw.looks = model.is_following, model.spectra, model.looks
+    raw.following, raw.spectra, raw.looks = model.following, model.spectra, model.looks
     raw.unlabelled, raw.symbols, raw.samples_taken = model.unlabelled, model.symbols, model.samples
 
 
