@@ -177,10 +177,8 @@ def _best_clocked(
     )
     if not (guide := job.training or job.guide) or job.settings.preamble or (not look and (step == 1 or loaded)):
         return job
-    if (
-        job.is_blind and look and look.synchroniser.retuned
-    ):  # no equalizer that starts blindly would follow that carrier
-        return job
+    if job.is_blind and look and look.synchroniser.retuned and job.clock_offset is not None:
+        return job  # the mixer has followed the carrier's line, which serves bursts better than any equalizer
     if better := steered(job, given, Guide(guide, job.pilots, job.is_mirrored, job.turning), clocking):
         return _acquired(better, sought, given, progress, loaded)
     if look or job.settings.inputs > 1 or job.has_pilots or goes_on:  # pilots teach the equalizer a new phase
