@@ -8,6 +8,7 @@ from chance import draws, over_seeds
 from radio import random_labels, waveform, with_noise, wrong_bits
 from unsmear import CONSTELLATIONS, Equalizer, UnsmearError, equalize
 from unsmear.references.patterns import interpret
+from unsmear.training.block_filter import blind_decisions
 
 GNU_RADIO_QPSK = np.array([-1 - 1j, 1 - 1j, -1 + 1j, 1 + 1j])
 LINEAR = {"structure": "linear", "taps": 16, "feedback_taps": 5}  # the kernels of the equalizer's own tests
@@ -36,6 +37,17 @@ def test_shaped_qam_has_a_true_snr_and_gmi_from_points_that_lack_the_corners(see
     result = equalize(samples, 7 * points[labels], modulation="64qam", priors=priors, **LINEAR)
     assert result.snr_db == pytest.approx(15, abs=0.5)
     assert result.metrics.gmi == pytest.approx(-priors @ np.log2(priors) + np.log2(sent).sum(axis=1).mean(), abs=0.06)
+
+
+@over_seeds(3, may_fail=1)
+def test_a_blind_start_opens_shaped_qam_as_a_stream_and_in_one_block(seed):
+    priors = np.exp(-1.7 * abs(CONSTELLATIONS["16qam"].points) ** 2)
+    equalizer = Equalizer(modulation="16qam", priors=priors / priors.sum())
+    shaped = equalizer.settings.constellation
+    sent = shaped.points[draws(seed).choice(16, 30_000, p=shaped.priors / shaped.priors.sum())]
+    samples = with_noise(np.convolve(sent, [1, 0.3j])[:-1] * np.exp(1e-3j * np.arange(30_000)), 20, seed=seed)
+    for decisions in (equalizer.process(samples).decisions, blind_decisions(samples, 1, range(30_000), shaped)):
+        assert abs(np.mean(shaped.points[decisions[20_000:24_000]] / sent[20_000:24_000])) > 0.99
 
 
 def test_another_label_map_is_given_recognised_or_refused():

@@ -4,6 +4,7 @@ from typing import Final, Self
 
 import numpy as np
 
+from unsmear.constellation import Constellation
 from unsmear.jit.compiling import f32
 from unsmear.jit.lanes import where_less
 from unsmear.jit.parts import Floats, Part
@@ -15,6 +16,7 @@ from unsmear.structures.geometry import STABLE_LOAD, Geometry
 _STEP = 0.04  # over the taps
 _TWO_RAILS = 6  # times that opens the eye sooner, where the supervisor can slow down after; one rail diverges with it
 _STEP_PER_GAP = 7  # of that, for each squared half gap: its noise then fills a fifth of what lock allows
+_LEAST_PULL = 0.25  # with a step any smaller, the eye would take too long to open
 
 
 class BlindRule(Part):
@@ -59,4 +61,11 @@ def blind_step(settings: EqualizerSettings, taps: int) -> float:
     """CMA's step. Points of several moduli leave an error even when the eye is open, so they need a smaller one."""
     constellation = settings.constellation
     share = 1 if constellation.has_constant_modulus else min(_STEP_PER_GAP * constellation.half_gap**2, 1)
-    return _STEP * share / max(taps, 8)
+    return _STEP * share * _unshaped(constellation) ** 2 / max(taps, 8)
+
+
+def _unshaped(constellation: Constellation) -> float:
+    """CMA is drawn by how far the kurtosis lies below that of noise. This is the share of that which shaping leaves."""
+    powers, gaussian = abs(constellation.points) ** 2, 4 - constellation.rails
+    shaped, even = constellation.priors @ powers**2, np.mean(powers**2) / np.mean(powers) ** 2
+    return round(float(np.clip((gaussian - shaped) / (gaussian - even), _LEAST_PULL, 1)), 2) if even < gaussian else 1

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.constellation import NO_LABEL, Constellation, Labels, Reference
-from unsmear.estimation.carrier import PHASE_WINDOW, aided_carrier, blind_carrier
+from unsmear.estimation.carrier import PHASE_WINDOW, aided_carrier, blind_carrier, unmodulated
 from unsmear.estimation.least_squares import solve
 from unsmear.files.samples import Sliceable, excerpt, windows_of
 
@@ -22,6 +22,8 @@ _REFITS = 8  # to the filter's own decisions, after which they hardly change
 _CHECKING_REACH = 16  # symbols on either side
 _CLEAN = 0.65  # of a closed eye's MSE: some 5% of the decisions on a rail are wrong
 _BLIND_SYMBOLS = 24_000  # enough for a hundred taps on PAM-4
+_SHORT_REACH = 3  # symbols: a shaped constellation is so like noise that it can settle only a few taps
+_LINE_SNR = 40  # of the carrier's line in the window that gives its phase, which is then good to 0.03 rad
 _BLIND_STEPS = 25  # the eye opens within ten, if at all
 
 
@@ -102,16 +104,21 @@ def blind_decisions(samples: Sliceable, per_symbol: int, stretch: range, constel
     This is the super-exponential algorithm of Shalvi and Weinstein. Unlike CMA's gradient, it is as fast on a narrow
     channel as on a flat one.
     """
-    windows, own = _windows(samples, per_symbol, stretch[:_BLIND_SYMBOLS], BLIND_REACH)
-    filters, best, least = BlockFilter(windows), None, OPEN
-    for output in own[:: max(per_symbol // 2, 1)]:
-        for _ in range(_BLIND_STEPS):
-            gaussian_share = 2 * output + np.mean(output**2) * output.conj()
-            output = filters.fit(gaussian_share - abs(output) ** 2 * output)
-        carrier = blind_carrier(output, constellation, 2 * PHASE_WINDOW, sweeps=False)  # a power's line is fainter
-        output = filters.refine(output, constellation, carrier)
-        if (share := _closure(output, constellation)) < least:
-            best, least = constellation.nearest(output), share
+    line, priors = unmodulated(constellation.points, constellation), constellation.priors
+    faintness = priors @ abs(line) ** 2 / max(abs(priors @ line) ** 2, _NOISE_FLOOR)
+    window, best, least = max(round(_LINE_SNR * faintness), 2 * PHASE_WINDOW), None, OPEN
+    for reach in (BLIND_REACH, _SHORT_REACH):
+        windows, own = _windows(samples, per_symbol, stretch[:_BLIND_SYMBOLS], reach)
+        filters = BlockFilter(windows)
+        for output in own[:: max(per_symbol // 2, 1)]:
+            for _ in range(_BLIND_STEPS):
+                gaussian_share = 2 * output + np.mean(output**2) * output.conj()
+                output = filters.fit(gaussian_share - abs(output) ** 2 * output)
+            output = filters.refine(output, constellation, blind_carrier(output, constellation, window, sweeps=False))
+            if (share := _closure(output, constellation)) < least:
+                best, least = constellation.nearest(output), share
+        if best is not None:
+            break
     return best
 
 
