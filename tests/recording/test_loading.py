@@ -56,7 +56,8 @@ def test_the_command_saves_and_loads_and_the_reference_only_scores(tmp_path, mon
     loaded = run("second.npy --reference sent.npy --load trained.bin --output scored.npy")
     piped = run("- --datatype rf32_le --load trained.bin --output piped.npy", input=samples[10_000:].tobytes())
     assert (trained["bits"], loaded["bits"], loaded["trained_symbols"], piped["symbols"]) == (7000, 50_000, 0, 50_000)
-    assert loaded["ber"] < 2 * trained["ber"] and 0.9 < loaded["ngmi"] < 1
+    assert loaded["ber"] < 2 * trained["ber"]
+    assert 0.9 < loaded["ngmi"] < 1
     assert np.array_equal(np.load("scored.npy"), np.load("piped.npy"))
     assert Equalizer.from_bytes((tmp_path / "trained.bin").read_bytes()).settings.taps == trained["settings"]["taps"]
     refused = CliRunner().invoke(app, "equalize second.npy --load sent.npy")

@@ -66,6 +66,6 @@ def blind_step(settings: EqualizerSettings, taps: int) -> float:
 
 def _unshaped(constellation: Constellation) -> float:
     """CMA is drawn by how far the kurtosis lies below that of noise. This is the share of that which shaping leaves."""
-    powers, gaussian = abs(constellation.points) ** 2, 4 - constellation.rails
+    powers, gaussian = np.abs(constellation.points) ** 2, 4 - constellation.rails
     shaped, even = constellation.priors @ powers**2, np.mean(powers**2) / np.mean(powers) ** 2
     return round(float(np.clip((gaussian - shaped) / (gaussian - even), _LEAST_PULL, 1)), 2) if even < gaussian else 1

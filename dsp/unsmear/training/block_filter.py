@@ -105,7 +105,7 @@ def blind_decisions(samples: Sliceable, per_symbol: int, stretch: range, constel
     channel as on a flat one.
     """
     line, priors = unmodulated(constellation.points, constellation), constellation.priors
-    faintness = priors @ abs(line) ** 2 / max(abs(priors @ line) ** 2, _NOISE_FLOOR)
+    faintness = float(priors @ abs(line) ** 2) / max(float(abs(priors @ line)) ** 2, _NOISE_FLOOR)
     window, best, least = max(round(_LINE_SNR * faintness), 2 * PHASE_WINDOW), None, OPEN
     for reach in (BLIND_REACH, _SHORT_REACH):
         windows, own = _windows(samples, per_symbol, stretch[:_BLIND_SYMBOLS], reach)
