@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from experiments.report import report_table
 from unsmear import CONSTELLATIONS, Block, Equalizer
+from unsmear.constellation import Modulation
 
 BAUD, BANDWIDTH, BITS, TRAINING = 2400, 3000, 1_000_000, 576
 STATES = 64
@@ -16,7 +17,7 @@ SENT = {"1/2": [True, True], "3/4": [True, True, True, False, False, True]}
 
 class Waveform(NamedTuple):
     bits_a_second: int
-    modulation: str
+    modulation: Modulation
     code: str
     data: int
     probe: int
@@ -51,7 +52,7 @@ def viterbi(llrs: NDArray[Any]) -> NDArray[Any]:
     path = [np.zeros(len(llrs), int)]
     for choice in choices[:0:-1]:
         path.append(choice[np.arange(len(llrs)), path[-1]] * (STATES // 2) + (path[-1] >> 1))
-    return np.transpose(path[::-1]) & 1
+    return np.asarray(np.transpose(path[::-1]) & 1)
 
 
 def watterson(points: NDArray[Any], waveform: Waveform, snr_db: float, random: np.random.Generator) -> NDArray[Any]:

@@ -44,8 +44,8 @@ def test_the_form_points_to_its_errors_and_tells_entrants_apart(page, server, cl
     fill_folded(first, "dispersion", "17")
     expect_blamed(first, "dispersion", "Equalizer 1: a simulated link gives one sample a symbol").fill("")
     shared = page.locator("#shared-fields")
-    shared.get_by_label("modulation").fill("-1, 0, 1")
-    expect_blamed(shared, "modulation", re.compile("^modulation: a constellation has [^;]* not 3$")).fill("qam17")
+    shared.get_by_label("modulation").fill("-1, 1, 1")
+    expect_blamed(shared, "modulation", re.compile("^modulation: the points of [^;]* coincide$")).fill("qam17")
     expect_blamed(shared, "modulation", re.compile("^modulation: use one of")).fill("")
     assert len(client.sessions()) == 1
 

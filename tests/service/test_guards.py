@@ -141,7 +141,7 @@ def test_limits_on_sessions_and_viewers(guarded):
 
 
 @pytest.mark.parametrize(
-    ("request_line", "size"), [("PUT /v1/sessions/any/state", MAX_STATE_BYTES + 1), ("POST /v1/sessions", 2**20)]
+    ("request_line", "size"), [("PUT /v1/sessions/any/state", MAX_STATE_BYTES + 1), ("POST /v1/sessions", 2**20 + 1)]
 )
 def test_a_large_body_is_refused_before_it_is_sent(server, request_line, size):
     with socket.create_connection(("127.0.0.1", server.port), 30) as connection:

@@ -65,7 +65,7 @@ def test_bad_settings_are_refused_in_words(server, client, body, cause):
         ({"equalizer": {"seed": 1}, "link": {"seed": -1}}, "link.seed"),
         ({"equalizer": {"hidden": -1, "seed": -1}}, "equalizer.hidden"),
         (
-            {"equalizer": {"seed": 1, "modulation": [1, 2, 3]}, "link": {"modulation": [1, 2, 3]}},
+            {"equalizer": {"seed": 1, "modulation": [1, 2, 1]}, "link": {"modulation": [1, 2, 1]}},
             "equalizer.modulation",
         ),
         ({"equalizer": {"inputs": 2, "outputs": 2, "priors": [0.5, 0.2]}}, "equalizer.priors"),

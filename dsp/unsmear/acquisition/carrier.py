@@ -1,6 +1,6 @@
 """The carrier offset of a stretch of baseband samples, in cycles a symbol."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -35,6 +35,17 @@ def despun(samples: NDArray[Any], first: int, per_symbol: int, spin: float) -> N
     return np.asarray((samples.T * back[(first % period + np.arange(len(samples))) % period]).T)
 
 
+class Course(NamedTuple):
+    """How a strong line has moved."""
+
+    phases: NDArray[np.float64]
+    """The carrier's at each symbol, in turns."""
+    frequency: float
+    """Where the line was last seen."""
+    is_steady: bool
+    """Whether it is there throughout, at the expected frequency."""
+
+
 class PowerLine:
     """The spectral line that is left of a stretch when a power takes its modulation off."""
 
@@ -60,11 +71,8 @@ class PowerLine:
             return None
         return 0.0 if spectrum[0] > _AS_GOOD * spectrum[place] else between_bins(spectrum, place) / self._order
 
-    def course(self, always: bool) -> NDArray[np.float64] | None:
-        """The phase at each symbol, in turns, if the line is strong enough to follow.
-
-        A line that is steady throughout needs no following, and gives zeros unless its course is wanted `always`.
-        """
+    def course(self, seam: int) -> Course | None:
+        """Null unless the line is strong enough to follow. Of the phases that look alike, the nearest at `seam`."""
         count = self._lines.shape[1]
         spectra = _over_the_floor(
             self._lines[:, : count // _SEGMENT * _SEGMENT].reshape(len(self._lines), -1, _SEGMENT)
@@ -77,11 +85,11 @@ class PowerLine:
         turns = np.interp(np.arange(count), (seen + 0.5) * _SEGMENT, frequencies).cumsum()
         window = int(_SEGMENT * min(_PHASE_SNR / peaks[branch, seen].mean(), 1)) | 1
         line = moving_mean(self._lines[branch] * _phasors(-turns), window)
-        if not always and abs(self._lines[branch].mean()) ** 2 > _STEADY * np.mean(abs(line) ** 2):
-            return np.zeros(count)
-        return np.asarray(
-            (turns + np.unwrap(np.angle(line)) / (2 * np.pi)) / self._order + self._expected * np.arange(count)
-        )
+        phases = (turns + np.unwrap(np.angle(line)) / (2 * np.pi)) / self._order + self._expected * np.arange(count)
+        phases -= round(phases[seam] * self._order) / self._order
+        end = max(seen[-1], 1) * _SEGMENT - 1  # the last segment may be partly silent
+        frequency = float(phases[end] - phases[end + 1 - _SEGMENT]) / (_SEGMENT - 1)
+        return Course(phases, frequency, abs(self._lines[branch].mean()) ** 2 > _STEADY * np.mean(abs(line) ** 2))
 
 
 def _phasors(turns: NDArray[Any]) -> NDArray[np.complex64]:

@@ -57,7 +57,7 @@ def _unmixed(link: LinkSettings) -> LinkSettings:
 
 def branches(link: LinkSettings) -> int:
     """How many windows of symbols the channel can tell apart."""
-    return 1 << link.constellation.bits * len(np.trim_zeros(_linear_response(link)))
+    return int(len(link.constellation.points) ** len(np.trim_zeros(_linear_response(link))))
 
 
 def _linear_response(link: LinkSettings) -> NDArray[np.complex128]:
@@ -204,7 +204,7 @@ class Trellis:
             message, competitor = message[row], branch[row, column] % states
             distance, errors = distance[row, column], errors[row, column]
             sent = sent % states * self.size + rng.integers(self.size, size=starts)
-        return float(total / starts / np.log2(self.size))
+        return float(total / starts / (self.size - 1).bit_length())
 
 
 def optimum_ber(link: LinkSettings) -> float | None:

@@ -53,7 +53,7 @@ def _run_forward(samples: Complexes, means: Complexes, size: int, variance: floa
             if forward[k, state] > _NEGLIGIBLE:
                 for branch in range(state * size, (state + 1) * size):
                     weight = forward[k, state] * _likelihood(samples[k] - means[branch], variance)
-                    forward[k + 1, branch & (states - 1)] += weight
+                    forward[k + 1, branch % states] += weight
                     total += weight
         for state in range(states):
             forward[k + 1, state] *= 1 / total
@@ -73,7 +73,7 @@ def _run_backward(
             if forward[k, state] > _NEGLIGIBLE:
                 for label in range(size):
                     branch = state * size + label
-                    weight = _likelihood(samples[k] - means[branch], variance) * later[branch & (states - 1)]
+                    weight = _likelihood(samples[k] - means[branch], variance) * later[branch % states]
                     earlier[state] += weight
                     posterior[label] += weight * forward[k, state]
         scale = 1 / posterior.sum()

@@ -106,7 +106,8 @@ class FrontEnd:
 
     def around(self, behind: int) -> NDArray[Any]:
         """In a pause, so many symbols that have come out and those that come next, roughly in step with the clock."""
-        clock, count = self.stages.clock, AHEAD - BLOCK // 2
+        clock = self.stages.clock
+        count = int(np.clip(AHEAD - (clock.count - clock.end) / OVERSAMPLING - TAPS, 1, AHEAD - BLOCK // 2))
         rate = clock.tracker.rate / BLOCK if clock.tracker.is_aided else clock.tracker.finder.frequency / POINT
         times = (np.arange(-2 * behind, 2 * count) / 2 + clock.until_next) / (1 + rate)
         held = clock.samples.latest(clock.count, OVERSAMPLING * (behind + AHEAD))

@@ -34,7 +34,7 @@ class RawInput:
         self.had_line = False
         """Whether a carrier was there in the last pause."""
         self.following = 0
-        """For how many more pauses with lock the mixer follows a line that has moved, or come and gone."""
+        """For how many more pauses the mixer follows a line that has moved, or come and gone."""
         self.spectra: NDArray[np.float32] | None = None
         self.looks = 0
         """The pauses in a row in which there was no line. A faint one may show in the mean of their spectra."""

@@ -29,7 +29,7 @@ WITHIN_REACH = 0.03
 
 _FAR_OFF, _FASTEST_SWEEP = 0.1, 2e-5  # cycles a symbol, and those a symbol that take it out: more would overshoot
 _BEHIND = 144  # symbols that have come out, from which a course goes on smoothly
-_FOLLOWED = 16  # pauses with lock, after which the signal is no burst and its phase is left to the equalizer
+_FOLLOWED = 16  # pauses with a steady line, after which the signal is no burst and its phase is left to the equalizer
 _MOST_LOOKS = 16  # in a mean spectrum
 _SURELY_OUT = AHEAD - BLOCK  # symbols of a whole head whose labels must have come with it
 
@@ -139,13 +139,12 @@ class Synchroniser:
         core, raw, front = self._core, self.raw, self.front_end
         knows = core and (core.settings.preamble or core.engine.schedule.trained)
         line = PowerLine(front.around(_BEHIND), raw.settings, self._expected())
-        course = None if knows else line.course(always=raw.following > 0)
-        moves = course is not None and bool(course.any())
-        raw.following = 0 if knows else _FOLLOWED if moves and not self.is_locked else max(raw.following - 1, 0)
-        offset = self._faint_offset(line) if course is None else float(course[-1] - course[-1 - _BEHIND]) / _BEHIND
+        course = None if knows else line.course(_BEHIND)
+        raw.following = _FOLLOWED if course and not course.is_steady else 0 if knows else max(raw.following - 1, 0)
+        offset = course.frequency * (raw.following > 0) if course else self._faint_offset(line)
         if offset and not (knows and raw.had_line and abs(offset) < WITHIN_REACH):
             # Each burst then comes at the same phase, so that the equalizer is right for it at once.
-            front.retune(offset, np.zeros(1) if course is None else course[_BEHIND:])
+            front.retune(offset, course.phases[_BEHIND:] if course else np.zeros(1))
             raw.looks, self.retuned = 0, self.retuned + 1
         raw.had_line = offset is not None
 
