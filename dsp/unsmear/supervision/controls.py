@@ -13,7 +13,6 @@ from unsmear.engine.past import Past, recall, reviews_kept
 from unsmear.estimation.channel import SPAN, ChannelFit, Dfe, sample_phases
 from unsmear.estimation.cholesky import Complexes
 from unsmear.estimation.echoes import Echoes
-from unsmear.estimation.evidence import SURE
 from unsmear.estimation.sparsity import sparse_taps
 from unsmear.jit.memory import parts_of
 from unsmear.jit.rails import STRIDE
@@ -205,8 +204,7 @@ class Controls:
     def outlasts_feedback(self, fit: ChannelFit) -> bool:
         """Whether the tracker's longer feedback would be worth its time."""
         beyond = fit.taps[: max(SPAN - 1 - fit.precursors - self._shape.settings.feedback_taps, 0)]
-        power = np.sum(abs(beyond) ** 2 / fit.noises)
-        is_heard = self.may_track and power > _WORTH_TRACKING - 1 and power * fit.symbols.count > SURE
+        is_heard = self.may_track and np.sum(abs(beyond) ** 2 / fit.noises) > _WORTH_TRACKING - 1
         return bool(is_heard and self.dfe_for(fit).mse > _WORTH_TRACKING * self.dfe_for(fit, SPAN).mse)
 
     def retrain(self, dfe: Dfe) -> None:

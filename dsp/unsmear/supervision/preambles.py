@@ -10,6 +10,7 @@ from unsmear.engine.levelling import Doubles
 from unsmear.estimation.channel import EARLY, SPAN, ChannelFit, Symbols, evident_offset, fit_channel, sample_phases
 from unsmear.estimation.cholesky import Complexes
 from unsmear.estimation.evidence import SURE
+from unsmear.jit.rails import STRIDE
 from unsmear.structures.geometry import HISTORY, Geometry
 from unsmear.supervision.controls import Controls
 
@@ -56,7 +57,8 @@ class Preambles:
         return bool(frequency)
 
     def latest(self) -> ChannelFit:
-        return fit_channel(*self._behind(HISTORY))
+        decided = self._engine.history.strides * STRIDE + self._engine.position
+        return fit_channel(*self._behind(min(max(decided, SPAN), HISTORY)))
 
     def _ahead(self, raw: Doubles, preamble: Signal) -> tuple[Complexes, Symbols]:
         """With silence before them."""

@@ -60,9 +60,8 @@ class Rivals:
         self._may_fit &= may_forget or self._aligned < 0
         self._may_refit = self._may_fit and may_forget
         # Where decisions are always in doubt, what they get wrong would pass for distortion.
-        is_news = self._worse or (
-            self._past.count >= 2 * status.designed_on if status.distorted else not self._doubtful
-        )
+        is_sure = not self._doubtful or self._past.known > 1 / 2
+        is_news = self._worse or (self._past.count >= 2 * status.designed_on if status.distorted else is_sure)
         is_due = self._past.count >= _DESIGNED_IN_TRAINING or not engine.schedule.acquiring
         self._may_design = shape.has_trellis and self._learns and is_news and is_due
 
@@ -208,10 +207,11 @@ class Rivals:
         return moves
 
     def _designed(self) -> None:
-        """For distortion, from the decisions of the best so far."""
+        """For distortion, from the decisions of the best so far. That of a PRBS also looks like late echoes."""
         source, engine = self._trial.best, self._engine
         past = self._trial.review(source)
-        if source.evidence < SURE or engine.tracker.active or engine.monitor.alignment.verdict < 0:
+        fades = engine.tracker.active and not len(engine.tracker.followed())
+        if source.evidence < SURE or fades or engine.monitor.alignment.verdict < 0:
             return
         if designs := self._controls.designer(past).designs():
             self._trial.hear(Rival("distorted", partial(self._distort, *designs, past), cost=designs[0].cost), source)
