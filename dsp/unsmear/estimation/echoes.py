@@ -65,7 +65,7 @@ def pursue(misses: Complexes, symbols: Complexes, kept: list[int]) -> tuple[dict
 def _is_looped(symbols: Complexes) -> bool:
     likeness = abs(correlation(symbols, symbols[REMEMBERED:], range(REMEMBERED + 1)))
     return bool(
-        likeness[:-1].max() > _LOOPED * likeness[-1] * (1 - LATEST / np.count_nonzero(symbols).clip(LATEST + 1))
+        likeness[:-1].max() > _LOOPED * likeness[-1] * (1 - LATEST / max(np.count_nonzero(symbols), LATEST + 1))
     )
 
 

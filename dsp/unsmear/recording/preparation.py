@@ -175,6 +175,9 @@ def _best_clocked(
     job = _acquired(
         stream, sought, given, progress, loaded, HEAD if step == 1 or stream.clock_offset else _DRIFT_SEARCHED
     )
+    if job.settings.preamble and not given.preamble and look and look.synchroniser.retuned:  # perhaps in mid-burst
+        steady = synchronised(raw, given.replace(preamble=job.settings.preamble), clocking, goes_on, not loaded)
+        return _acquired(replace(steady, settings=stream.settings), sought, given, progress, loaded)
     if not (guide := job.training or job.guide) or job.settings.preamble or (not look and (step == 1 or loaded)):
         return job
     if job.is_blind and look and look.synchroniser.retuned and job.clock_offset is not None:

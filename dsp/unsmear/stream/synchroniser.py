@@ -137,12 +137,13 @@ class Synchroniser:
     def _seek_carrier(self) -> None:
         """In the symbols that come next. Once known symbols have shown it, only a new or a distant carrier is news."""
         core, raw, front = self._core, self.raw, self.front_end
-        knows = core and (core.settings.preamble or core.engine.schedule.trained)
+        knows = raw.settings.preamble or (core and core.engine.schedule.trained)
+        is_on_it = knows and (raw.had_line or raw.settings.preamble)  # each preamble gives its own burst's offset
         line = PowerLine(front.around(_BEHIND), raw.settings, self._expected())
         course = None if knows else line.course(_BEHIND)
         raw.following = _FOLLOWED if course and not course.is_steady else 0 if knows else max(raw.following - 1, 0)
         offset = course.frequency * (raw.following > 0) if course else self._faint_offset(line)
-        if offset and not (knows and raw.had_line and abs(offset) < WITHIN_REACH):
+        if offset and not (is_on_it and abs(offset) < WITHIN_REACH):
             # Each burst then comes at the same phase, so that the equalizer is right for it at once.
             front.retune(offset, course.phases[_BEHIND:] if course else np.zeros(1))
             raw.looks, self.retuned = 0, self.retuned + 1
