@@ -39,6 +39,14 @@ def test_without_interference_every_yardstick_meets_theory(yardstick, link, theo
     assert measured(yardstick, **link) == pytest.approx(theory, rel=0.05)
 
 
+def test_the_optimum_of_three_points_meets_theory():
+    link = LinkSettings(channel=[1], modulation=[-1, 0, 1], snr_db=12)
+    crossing = norm.sf(10**0.6 * (3 / 8) ** 0.5)
+    theory = 2 * (1 + 2) * crossing / 3 / 2  # labels 0 and 1 differ in one bit, and 1 and 2 in both
+    assert optimum_ber(link) == pytest.approx(theory, rel=0.1)
+    assert Trellis.of(link).union_bound() == pytest.approx(theory, rel=0.1)
+
+
 @pytest.mark.parametrize(("modulation", "bits"), [("bpsk", 1), ("qpsk", 2)])
 @pytest.mark.parametrize("channel", [[2], [3, 0, 4j]], ids=str)
 def test_the_matched_filter_bound_is_that_of_maximal_ratio_combining(channel, modulation, bits):

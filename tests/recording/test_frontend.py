@@ -46,7 +46,7 @@ def test_clock_is_recovered_within_half_a_decibel_of_the_matched_filter(ratio, p
     assert snr_db(centres[200:6000], symbols[200:] - symbols.mean()) > 19.5  # which looks like an offset
 
 
-@over_seeds(4, may_fail=1)
+@over_seeds(4)
 def test_each_burst_on_a_real_carrier_is_right_from_its_first_symbols(seed):
     bursts = [CONSTELLATIONS["bpsk"].points[random_labels(1500, seed=seed + k)] for k in range(3)]
     pieces = []
@@ -54,10 +54,9 @@ def test_each_burst_on_a_real_carrier_is_right_from_its_first_symbols(seed):
         burst = turned(waveform(symbols, 5, ppm=-3000, start=0.3 * index), 0.254 - index / 400, phase=index / 3)
         pieces += [np.zeros(5003), burst.real * (3 - index)]
     samples = with_noise(np.concatenate(pieces), 18, seed=seed) + 2048
-    equalizer = Equalizer(sample_rate=5, symbol_rate=1, carrier_frequency=1.25, rolloff=0.35)
-    bits = np.append(equalizer.process(samples).decisions, equalizer.flush().decisions) > 0
-    for symbols, first in zip(bursts, (100, 8, 8), strict=True):  # the blind equalizer starts on the first burst
-        wanted = symbols[first:-8] > 0
+    bits = received(receiver(samples, 5, carrier_frequency=1.25), samples)[::2].real > 0
+    for symbols in bursts:
+        wanted = symbols[8:-8] > 0
         assert wanted.tobytes() in bits.tobytes() or (~wanted).tobytes() in bits.tobytes()
 
 
