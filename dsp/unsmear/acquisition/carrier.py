@@ -72,7 +72,7 @@ class PowerLine:
         return 0.0 if spectrum[0] > _AS_GOOD * spectrum[place] else between_bins(spectrum, place) / self._order
 
     def course(self, seam: int) -> Course | None:
-        """Null unless the line is strong enough to follow. Of the phases that look alike, the nearest at `seam`."""
+        """Null unless the line is strong enough to follow. A signal that is already there keeps its phase at `seam`."""
         count = self._lines.shape[1]
         spectra = _over_the_floor(
             self._lines[:, : count // _SEGMENT * _SEGMENT].reshape(len(self._lines), -1, _SEGMENT)
@@ -86,7 +86,7 @@ class PowerLine:
         window = int(_SEGMENT * min(_PHASE_SNR / peaks[branch, seen].mean(), 1)) | 1
         line = moving_mean(self._lines[branch] * _phasors(-turns), window)
         phases = (turns + np.unwrap(np.angle(line)) / (2 * np.pi)) / self._order + self._expected * np.arange(count)
-        phases -= round(phases[seam] * self._order) / self._order
+        phases -= round(phases[seam] * self._order) / self._order if seen[0] else phases[seam]
         end = max(seen[-1], 1) * _SEGMENT - 1  # the last segment may be partly silent
         frequency = float(phases[end] - phases[end + 1 - _SEGMENT]) / (_SEGMENT - 1)
         return Course(phases, frequency, abs(self._lines[branch].mean()) ** 2 > _STEADY * np.mean(abs(line) ** 2))

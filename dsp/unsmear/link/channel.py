@@ -35,7 +35,7 @@ class LinkPlan(NamedTuple):
     noise_key: uint64
     points: Rails
     label_bounds: NDArray[uint64]
-    """The least random word that draws each label, or empty if all are equally likely."""
+    """The least random word that draws each label, or empty if random bits make one."""
     taps: Rails
     """Of unit gain."""
     drift_taps: Rails

@@ -255,7 +255,8 @@ def _turned(taps: NDArray[np.complex128], key: np.uint64) -> NDArray[np.complex1
 
 
 def _label_bounds(constellation: Constellation) -> NDArray[np.uint64]:
-    below = accumulate(constellation.priors[:-1].tolist(), initial=0.0) if constellation.is_shaped else ()
+    is_plain = constellation.takes_any_bits and not constellation.is_shaped
+    below = () if is_plain else accumulate(constellation.priors[:-1].tolist(), initial=0.0)
     return np.array([min(int(share * _WORDS), _WORDS - 1) for share in below], np.uint64)
 
 
