@@ -85,7 +85,7 @@ def test_one_sample_a_symbol_passes_unfiltered_and_loses_only_its_carrier_offset
     front = receiver(samples, 1, modulation="qpsk")
     centres = received(front, samples)
     assert front.front_end.carrier_offset == pytest.approx(0.07, abs=2e-5)
-    assert snr_db(centres, turned(samples, -front.front_end.carrier_offset)) > 30
+    assert snr_db(centres, symbols) > 30
 
 
 def test_retuning_holds_from_the_next_symbol_on_with_no_jump_in_phase():

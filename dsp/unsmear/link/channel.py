@@ -93,7 +93,8 @@ def _draw_symbols(plan: LinkPlan, first: int, memory: int, labels: NDArray[np.ui
     drawn = random_bytes(plan.symbol_key, first - memory, memory + len(labels))
     drawn &= np.uint8(plan.points.shape[1] - 1)
     for k in range(len(drawn) if len(plan.label_bounds) else 0):
-        drawn[k] = _shaped_label(plan.label_bounds, random_word(plan.symbol_key, first - memory + k))
+        word = random_word(plan.symbol_key, first - memory + k)
+        drawn[k] = np.searchsorted(plan.label_bounds, word, side="right") - 1
     latest = drawn[memory:]
     for k in range(len(labels)):
         labels[k] = latest[k]
@@ -104,16 +105,6 @@ def _draw_symbols(plan: LinkPlan, first: int, memory: int, labels: NDArray[np.ui
             row[k] = levels[drawn[k]]
     symbols[:, : max(memory - first, 0)] = 0  # silence before the first symbol
     return symbols
-
-
-@kernel
-def _shaped_label(bounds: NDArray[uint64], word: uint64) -> int:
-    """The last label whose bound the word reaches, by bisection."""
-    label, step = 0, len(bounds) >> 1
-    while step:
-        label += step * (word >= bounds[label + step])
-        step >>= 1
-    return label
 
 
 @kernel
