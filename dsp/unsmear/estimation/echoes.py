@@ -64,9 +64,8 @@ def pursue(misses: Complexes, symbols: Complexes, kept: list[int]) -> tuple[dict
 
 def _is_looped(symbols: Complexes) -> bool:
     likeness = abs(correlation(symbols, symbols[REMEMBERED:], range(REMEMBERED + 1)))
-    return bool(
-        likeness[:-1].max() > _LOOPED * likeness[-1] * (1 - LATEST / max(np.count_nonzero(symbols), LATEST + 1))
-    )
+    count = max(int(np.count_nonzero(symbols)), LATEST + 1)
+    return bool(likeness[:-1].max() > _LOOPED * likeness[-1] * (1 - LATEST / count))
 
 
 def _likeliest(left: Complexes, earlier: Complexes, energies: NDArray[np.float64]) -> int | None:
