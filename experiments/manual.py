@@ -21,8 +21,9 @@ from unsmear.analysis.sweep import LearningCurve, Point, Sweep
 from unsmear.files.table import Capture
 from unsmear.recording.bursts import Burst
 from unsmear.recording.fec import FecMargin
-from unsmear.recording.pipeline import Output, Result
+from unsmear.recording.pipeline import Result
 from unsmear.recording.scoring import ErrorRate
+from unsmear.recording.summary import Output
 
 DOCS = Path(__file__).parents[1] / "docs"
 _RETURNED = (Capture, Result, Output, Burst, ErrorRate, FecMargin, Simulation, Sweep, Point, LearningCurve)

@@ -11,8 +11,8 @@ import typer
 from unsmear.errors import UnsmearError
 from unsmear.files.writers import replacing
 from unsmear.recording import waterfall
-from unsmear.recording.pipeline import Summary
 from unsmear.recording.scoring import ErrorRate
+from unsmear.recording.summary import Summary
 from unsmear_cli import summary
 from unsmear_cli.display import print_table
 from unsmear_cli.options import cause_of

@@ -17,9 +17,10 @@ from unsmear.files.samples import columns
 from unsmear.files.table import ChoiceNeededError
 from unsmear.kinds import STRUCTURES
 from unsmear.recording.loading import loaded_settings
-from unsmear.recording.pipeline import Summary, decode
+from unsmear.recording.pipeline import decode
 from unsmear.recording.preparation import Prepared, Progress, prepare
 from unsmear.recording.streaming import equalize_stream
+from unsmear.recording.summary import Summary
 from unsmear.references.patterns import ReferenceKind, are_rails, as_written
 from unsmear.results import Block
 from unsmear.settings import MAX_OUTPUTS, EqualizerSettings

@@ -11,9 +11,9 @@ import typer
 
 from unsmear.constellation import Filter
 from unsmear.recording.fec import THRESHOLDS, FecMargin
-from unsmear.recording.pipeline import Output, Summary
 from unsmear.recording.preparation import Prepared
 from unsmear.recording.scoring import ErrorRate
+from unsmear.recording.summary import Output, Summary
 from unsmear.references.alignment import Alignment
 from unsmear.results import Metrics
 from unsmear_cli.display import print_table

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from unsmear.constellation import NO_LABEL, Constellation
 from unsmear.files.samples import centred, columns
 from unsmear.recording.eye import draw_eye, draw_histogram
-from unsmear.recording.pipeline import Summary, Trace, own_metrics
 from unsmear.recording.preparation import Prepared
 from unsmear.recording.scoring import ErrorRate, Score, level
+from unsmear.recording.summary import Summary, Trace, own_metrics
 
 _BEFORE, _AFTER, _FAULT, _FAINT = "#8a8f98", "#1f6fb4", "#c8402f", "#eceef1"
 _LEAST_LEVELLED = 64  # known symbols to fit a gain on; with fewer, the samples are scaled to unit power

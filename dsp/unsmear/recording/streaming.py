@@ -5,9 +5,10 @@ from itertools import chain
 
 from unsmear.equalizer import Equalizer
 from unsmear.files.samples import Lazy, Spool, spans
-from unsmear.recording.pipeline import Summary, decode
+from unsmear.recording.pipeline import decode
 from unsmear.recording.preparation import Prepared, Progress, prepare
 from unsmear.recording.rate_check import ratio_of
+from unsmear.recording.summary import Summary
 from unsmear.recording.synchronisation import Chunks
 from unsmear.results import Block
 from unsmear.settings import EqualizerSettings

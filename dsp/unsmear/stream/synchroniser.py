@@ -141,7 +141,10 @@ class Synchroniser:
         is_on_it = knows and (raw.had_line or raw.settings.preamble)  # each preamble gives its own burst's offset
         line = PowerLine(front.around(_BEHIND), raw.settings, self._expected())
         course = None if knows else line.course(_BEHIND)
-        raw.following = _FOLLOWED if course and not course.is_steady else 0 if knows else max(raw.following - 1, 0)
+        if course and not course.is_steady:
+            raw.following = _FOLLOWED
+        else:
+            raw.following = 0 if knows else max(raw.following - 1, 0)
         offset = course.frequency * (raw.following > 0) if course else self._faint_offset(line)
         if offset and not (is_on_it and abs(offset) < WITHIN_REACH):
             # Each burst then comes at the same phase, so that the equalizer is right for it at once.

@@ -218,9 +218,8 @@ class Linear(Structure):
         due, amount = symbol - self.lag, self.defer(0, symbol, amount)
         if amount != ZERO:
             self.forward.nudge(due, amount)
-            if (
-                self.blind or not self.sure
-            ):  # with more than the samples, CMA could keep the modulus and lose the signal
+            # With more than the samples, CMA could keep the modulus and lose the signal.
+            if self.blind or not self.sure:
                 return
             self._nudge_biases(amount, self.bias_input)
             if self.has_feedback:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 from unsmear.constellation import NO_LABEL, Labels, Reference
 from unsmear.errors import UnsmearError
 from unsmear.estimation.search import COHERENT_SYMBOLS, MARGIN
-from unsmear.files.samples import Sliceable, centred, columns, cyclic
+from unsmear.files.samples import Sliceable, centred, columns
 from unsmear.files.table import ChoiceNeededError, as_complex
 from unsmear.kinds import BLIND_RULES
 from unsmear.references import prbs
@@ -28,21 +27,14 @@ from unsmear.references.patterns import (
     evident_kind,
     interpret,
 )
-from unsmear.references.straightening import straightened
 from unsmear.settings import MAX_OUTPUTS, EqualizerSettings
-from unsmear.training.blind import BLIND_TRIED, blind_training, symmetries
-from unsmear.training.block_filter import BLIND_REACH, blind_decisions, clean_decisions
-from unsmear.training.division import Training
+from unsmear.training.agreement import CHECKED, Find, agrees, is_contradicted
+from unsmear.training.blind import blind_training, symmetries
 
 HEAD = 1 << 17
 """The symbols that are searched in every convention before the rest of a long recording is searched in any."""
 
 _CONVENTION_MARGIN = MARGIN + 3  # nats by which another convention must win: it allows for some twenty tried
-_CHECKED = 2 * COHERENT_SYMBOLS  # symbols on which clean decisions are compared with the reference
-_FEWEST_CHECKED = 400  # with fewer, the filter that cleans them is too short to help
-_CHECKED_PARTS = 8  # all must disagree, since a slip or a fade spoils only some
-_MOST_DISAGREEMENT = 0.1  # of clean decisions: several times what noise or injected errors explain
-_FEWEST_OF_A_LABEL = 16  # clean decisions that must nearly all disagree, to show that one label is mapped elsewhere
 _LONGEST_FRAME = COHERENT_SYMBOLS // 2  # a match then spans two frames or more
 _MOST_SKEW = 4  # symbols, well within an equalizer's window
 _SLICED = 1 << 14  # symbols sliced at once in search of a long PRBS
@@ -51,11 +43,6 @@ _SLICED_PLACES = 8  # along the recording, which may start before the signal doe
 
 class NotFoundError(UnsmearError):
     """The reference is not in these samples."""
-
-
-class Find(NamedTuple):
-    pattern: Pattern
-    place: Alignment
 
 
 class Sought:
@@ -116,7 +103,7 @@ class Sought:
             if frame.endless or len(frame) > _LONGEST_FRAME:
                 raise
         # One turn of a short loop may have too few known symbols to stand out, but a run of turns has enough.
-        frames = replace(frame, labels=np.tile(frame.labels[:], _CHECKED // len(frame)), endless=True)
+        frames = replace(frame, labels=np.tile(frame.labels[:], CHECKED // len(frame)), endless=True)
         pattern, place = self._find([frames], samples, settings, progress, first, taken)
         start = place.present.start
         return Find(pattern, replace(place, offset=start + (place.offset - start) % len(frame)))
@@ -145,13 +132,13 @@ class Sought:
         for within in (first, None) if first * per_symbol < len(samples) else (None,):
             own = _likeliest(samples, per_symbol, found([None], within))
             # Another convention of one bit a symbol does not resemble the usual one, so it cannot be mistaken for it.
-            if own and (settings.constellation.bits == 1 or _agrees(samples, per_symbol, own)):
+            if own and (settings.constellation.bits == 1 or agrees(samples, per_symbol, own)):
                 return own
-            others = found(self._conventions, own.place.present.start + _CHECKED if own else within)
+            others = found(self._conventions, own.place.present.start + CHECKED if own else within)
             # The search for the usual convention may have missed the place at which a similar one was found.
             usual = [find for other in others for find in _in_place_of(other, given, samples, per_symbol)]
             best = _likeliest(samples, per_symbol, [*filter(None, [own]), *usual, *others])
-            if best and _is_contradicted(samples, settings, best):
+            if best and is_contradicted(samples, settings, best):
                 raise UnsmearError(
                     f"the reference fits the recording only in part: clean decisions disagree with it, in every usual "
                     f"convention of {settings.constellation}. Check the pattern, or pass the points that were sent"
@@ -281,65 +268,6 @@ def _in_place_of(other: Find, patterns: list[Pattern], samples: Sliceable, per_s
         gain, frequency, evidence = matched_in(place.present[:COHERENT_SYMBOLS], samples, per_symbol, pattern, place)
         if evidence > MARGIN:
             yield Find(pattern, replace(place, gain=gain, frequency=frequency))
-
-
-def _agrees(samples: Sliceable, per_symbol: int, find: Find) -> bool | None:
-    """Whether the clean decisions of a filter that is fitted to a find agree with it; null if there are none."""
-    start, sent = _checked_labels(find)
-    if np.count_nonzero(sent != NO_LABEL) < max(len(sent) / 2, _FEWEST_CHECKED):
-        return None
-    upright = straightened(samples, per_symbol, find.place)
-    decided = clean_decisions(upright, per_symbol, start, sent, find.pattern.constellation, find.pattern.period)
-    if decided is None:
-        return None
-    compared = (sent != NO_LABEL) & (decided != NO_LABEL)
-    counts, wrong = np.bincount(sent[compared]), np.bincount(sent[compared], (sent != decided)[compared])
-    elsewhere = (counts >= _FEWEST_OF_A_LABEL) & (wrong > (1 - _MOST_DISAGREEMENT) * counts)
-    return _agree_somewhere(sent, decided) and not elsewhere.any()
-
-
-def _is_contradicted(samples: Sliceable, settings: EqualizerSettings, find: Find) -> bool:
-    """Whether clean decisions disagree with a find. One that fits too poorly to guide a filter meets a blind one."""
-    per_symbol = settings.samples_per_symbol
-    if (agrees := _agrees(samples, per_symbol, find)) is not None:
-        return not agrees
-    sent, constellation = _checked_labels(find)[1], find.pattern.constellation
-    if constellation.bits == 1 or np.count_nonzero(sent != NO_LABEL) < _FEWEST_CHECKED:
-        return False
-    upright, pattern = straightened(samples, per_symbol, find.place), find.pattern
-    guides = _blind_guides(upright, settings, find.place.present)
-    for guide in guides:
-        decided = clean_decisions(upright, per_symbol, guide.start, guide.labels, constellation, pattern.period)
-        if decided is None:
-            return False
-        first, count = guide.start - find.place.offset, min(len(decided), len(sent))
-        told, shifts = cyclic(pattern.labels, first, first + count), range(-BLIND_REACH, BLIND_REACH + 1)
-        poses = symmetries(decided, constellation)
-        if any(_agree_somewhere(told, np.roll(pose, shift)[:count]) for pose in poses for shift in shifts):
-            return False
-    return bool(guides)
-
-
-def _blind_guides(samples: Sliceable, settings: EqualizerSettings, present: range) -> list[Training]:
-    """Decisions on each stream that owe nothing to a reference, from where one is present; or none."""
-    step = settings.samples_per_symbol
-    if settings.outputs == 1:
-        guide = blind_decisions(samples, step, range(present.start, len(samples) // step), settings.constellation)
-        return [] if guide is None else [Training(present.start, guide.astype(np.int16), len(guide))]
-    training = blind_training(
-        samples[present.start * step : present[:BLIND_TRIED].stop * step], settings, lambda _: None
-    )
-    return replace(training, start=present.start + training.start).outputs if training else []
-
-
-def _checked_labels(find: Find) -> tuple[int, Reference]:
-    stretch, offset = find.place.present[:_CHECKED], find.place.offset
-    return stretch.start, cyclic(find.pattern.labels, stretch.start - offset, stretch.stop - offset)
-
-
-def _agree_somewhere(sent: Reference, decided: Reference) -> bool:
-    wrong = (sent != decided)[(sent != NO_LABEL) & (decided != NO_LABEL)]
-    return any(part.sum() <= _MOST_DISAGREEMENT * len(part) for part in np.array_split(wrong, _CHECKED_PARTS))
 
 
 def _blind_guess(samples: Sliceable, settings: EqualizerSettings, progress: Callable[[float], None]) -> list[Reference]:
