@@ -8,7 +8,7 @@ import numpy as np
 from contenders.briefing import briefing
 from contenders.harness import TRAINING_SYMBOLS
 from interfaces import command, seconds
-from jobs import BURSTS, BUTTERFLY, FADING, LLRS
+from jobs import BURSTS, BUTTERFLY, DISTORTED, ECHO, FADING, FRAMED, LLRS, RAW
 from links import signal
 from serving import UNSMEAR, running
 from tables import duration, markdown
@@ -16,7 +16,16 @@ from tables import duration, markdown
 from unsmear import CONSTELLATIONS, Block, Equalizer
 from unsmear_client import Client
 
-FEATURES = {"LLRs": LLRS, "Fading, with pilots": FADING, "Bursts": BURSTS, "Butterfly": BUTTERFLY}
+FEATURES = {
+    "LLRs": LLRS,
+    "Fading, with pilots": FADING,
+    "Bursts": BURSTS,
+    "Butterfly": BUTTERFLY,
+    "Distortion": DISTORTED,
+    "Late echo": ECHO,
+    "Frame": FRAMED,
+    "Raw samples": RAW,
+}
 SIZES, BLOCK, REPEATS = (20_000, 1_000_000), 5000, 3
 MOST_WRONG = 0.05
 """The share of symbols beyond which a run has failed, and its time means nothing."""
@@ -60,9 +69,13 @@ class Case:
         """For `unsmear equalize`, whose files this writes. It finds the rest out by itself."""
         job = self.job
         np.save(capture := Path(folder, "capture.npy"), self.samples)
-        np.save(reference := Path(folder, "known.npy"), self.settings.get("preamble", self.known))
-        options = ["--modulation", job.modulation, "--samples-per-symbol", str(job.samples_per_symbol)]
-        options += ["--pilots"] * (job is FADING) + ["--write", "llrs"] * (job is LLRS)
+        np.save(
+            reference := Path(folder, "known.npy"),
+            self.settings.get("preamble", self.settings.get("frame", self.known)),
+        )
+        rate = ["--symbol-rate", "1", "--sample-rate"] if job is RAW else ["--samples-per-symbol"]
+        options = ["--modulation", job.modulation, *rate, str(job.samples_per_symbol)]
+        options += ["--pilots"] * (job in (FADING, FRAMED)) + ["--write", "llrs"] * (job is LLRS)
         return ["equalize", capture, "--reference", reference, *options]
 
     def check(self, decisions):

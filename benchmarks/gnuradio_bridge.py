@@ -38,7 +38,7 @@ def main():
     ]
     print(tables.machine())
     print(tables.markdown(["Decisions", "Unlike Python's", "BER", "M symbols/s"], [row]))
-    sys.exit(differing > 0)
+    sys.exit(bool(differing))
 
 
 if __name__ == "__main__":

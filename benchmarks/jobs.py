@@ -24,7 +24,9 @@ class Job:
     link: str = "steady"
     """One of `links.LINKS`."""
     preamble: int = 64
-    """Known symbols at the start of each burst."""
+    """Known symbols at the start of each burst or frame."""
+    frame: int = 256
+    """The symbols in a frame."""
 
 
 def filter_job(name, kind, modulation, taps, feedback_taps=0, *, structure="linear", rule="lms"):
@@ -34,7 +36,6 @@ def filter_job(name, kind, modulation, taps, feedback_taps=0, *, structure="line
 
 MODULATIONS = ("bpsk", "qpsk")
 DEFAULT = Job("Default")
-AWAKE = Job("Default with its layer awake", settings={"supervised": False})
 LLRS = Job("Default with LLRs", settings={"llrs": True})
 PAM4 = Job("Default, PAM-4", modulation="pam4", channel=MILD_CHANNEL)
 QPSK = Job("Default, QPSK", modulation="qpsk")
@@ -42,6 +43,16 @@ QAM16 = Job("Default, 16-QAM", modulation="16qam", channel=MILD_CHANNEL)
 SLICER = Job("Network with a slicer", settings={"detector": "slicer"})
 FADING = Job("Default in fading", modulation="qpsk", link="fading")
 BURSTS = Job("Default on bursts", modulation="qpsk", link="bursts")
+DISTORTED = Job("Default under distortion", link="distorted")
+ECHO = Job("Default on a late echo", modulation="qpsk", channel=(1, *[0] * 199, 0.5))
+FRAMED = Job("Default on frames", modulation="qpsk", channel=(1, 0.4, 0.2), link="framed", preamble=32)
+RAW = Job(
+    "Default on raw samples",
+    modulation="qpsk",
+    settings={"sample_rate": 4, "symbol_rate": 1},
+    samples_per_symbol=4,
+    channel=(1, 0.4, 0.2),
+)
 BUTTERFLY = Job(
     "Butterfly", "butterfly", "16qam", 25, settings={"inputs": 2, "outputs": 2}, samples_per_symbol=2, link="coherent"
 )
@@ -66,7 +77,7 @@ class Race:
 
 
 RACES = [
-    *(Race(job, 1.5, LMS["bpsk", 11], "liquid-dsp") for job in (DEFAULT, AWAKE, SEQUENCE["bpsk"])),
+    *(Race(job, 1.5, LMS["bpsk", 11], "liquid-dsp") for job in (DEFAULT, DISTORTED, SEQUENCE["bpsk"])),
     Race(DEFAULT, 2, DFE["bpsk"], "GNU Radio"),
     Race(PAM4, 2, DFE["bpsk"], "GNU Radio"),
     *(Race(job, 2, DFE["qpsk"], "GNU Radio") for job in (QPSK, QAM16)),
@@ -80,10 +91,13 @@ RACES = [
 
 UNTUNED = [
     *(Job(f"{taps} taps", settings={"taps": taps}) for taps in (50, 100, 200)),
-    *(Job(f"{hidden} hidden units, awake", settings=AWAKE.settings | {"hidden": hidden}) for hidden in (32, 64, 128)),
+    *(
+        Job(f"{hidden} hidden units, distorted", settings={"hidden": hidden}, link="distorted")
+        for hidden in (32, 64, 128)
+    ),
     Job("Half-symbol spacing", samples_per_symbol=2),
     Job("64-QAM", modulation="64qam", channel=(1,)),
     LLRS,
-    Job("Distortion", link="distorted"),
+    DISTORTED,
     Job("Silence", link="silent"),
 ]

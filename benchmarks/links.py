@@ -55,6 +55,13 @@ def bursts(job, random, points):
     ), sent.ravel()
 
 
+def framed(job, random, points):
+    """Each frame starts with the same known symbols."""
+    sent = random.choice(points, (SYMBOLS // job.frame, job.frame))
+    sent[:, : job.preamble] = sent[0, : job.preamble]
+    return np.convolve(sent.ravel(), job.channel)[:SYMBOLS], sent.ravel()
+
+
 def coherent(job, random, points):
     """Two polarisations at two samples a symbol, mixed and skewed, with a laser of 1e-5 cycles a symbol, at 16 dB."""
     sent = random.choice(points, (SYMBOLS // 2, 2))
@@ -71,5 +78,6 @@ LINKS = {
     "distorted": distorted,
     "fading": fading,
     "bursts": bursts,
+    "framed": framed,
     "coherent": coherent,
 }
