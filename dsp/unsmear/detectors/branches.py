@@ -9,7 +9,9 @@ from typing import Self
 import numpy as np
 
 from unsmear.detectors.network import Network
-from unsmear.jit.lanes import LANES, Lanes, fma, load
+from unsmear.jit.compiling import inline
+from unsmear.jit.integers import lane_indices, permuted
+from unsmear.jit.lanes import LANE_BITS, LANES, Lanes, fma, load, spread
 from unsmear.jit.parts import Floats, Integers
 from unsmear.jit.rails import STRIDE
 from unsmear.jit.sharing import Shared
@@ -33,37 +35,54 @@ class Branches(Shared):
     older: Integers
     """And the best survivor's labels before its state's, as the network's window has them."""
     network: Network
+    is_narrow: bool
+    """The channel is linear, and a vector of states will do. Survivors then feed back all but the newest label."""
 
     @classmethod
-    def of(cls, shape: Geometry, prunes: bool) -> Self:
-        states = len(shape.points) ** shape.trellis_memory
-        count = states << shape.bits
+    def of(cls, shape: Geometry) -> Self:
+        count = shape.states << shape.bits
         return cls(
             means=floats(shape.rails * count + LANES),  # a vector may start at the last state's branches
             precisions=floats(count + LANES),
             penalties=floats(count + LANES),
             received=floats(2 * STRIDE * shape.rails),
-            completed=floats(STRIDE * shape.rails * states * prunes),
+            completed=floats(STRIDE * shape.rails * shape.states * shape.may_prune),
             older=np.zeros(STRIDE, np.int32),
-            network=Network.of(shape, prunes),
+            network=Network.of(shape),
+            is_narrow=False,
         )
+
+    def row(self, symbol: int, rail: int, rails: int, states: int) -> int:
+        """Where `completed` has this symbol's."""
+        return ((symbol & STRIDE - 1) * rails + rail) * states
+
+    def narrow_misses(self, symbol: int, rail: int, branch: int, rails: int, bits: int) -> Lanes:
+        """How far a rail of the symbol lies from a vector of a narrow trellis's branches."""
+        received = at_origins(self.completed, self.row(symbol, rail, rails, LANES), branch, bits)
+        return received - load(self.means, rail * LANES)
 
     def expected(self, rail: int, window: int, count: int) -> Lanes:
         """The means of a vector of the `count` branches. The network also sees the labels before them."""
         means, network = load(self.means, rail * count + (window & count - 1)), self.network
-        return (
-            means + load(network.outputs, rail * network.windows + (window & network.windows - 1))
-            if network.awake
-            else means
-        )
+        if network.awake:
+            means += load(network.outputs, rail * network.windows + (window & network.windows - 1))
+        return means
 
-    def distances(self, window: int, real: Lanes, imaginary: Lanes, rails: int, count: int) -> Lanes:
+    def distances(self, window: int, received: complex, rails: int, count: int) -> Lanes:
         """The squared distance of a symbol from a vector of the `count` branches."""
-        gaps = self.expected(0, window, count) - real
+        gaps = self.expected(0, window, count) - received.real
         if rails == 1:
             return gaps * gaps
-        other_gaps = self.expected(1, window, count) - imaginary
+        other_gaps = self.expected(1, window, count) - received.imag
         return fma(other_gaps, other_gaps, gaps * gaps)
+
+
+@inline
+def at_origins(values: Floats, first: int, branch: int, bits: int) -> Lanes:
+    """Of a value for each state from `first` on, those of the states that a vector of branches leaves."""
+    if bits >= LANE_BITS:
+        return spread(values[first + (branch >> bits)])
+    return permuted(load(values, first + (branch >> bits & -LANES)), (lane_indices() | branch) >> bits)
 
 
 def labels_of(shape: Geometry, count: int, labels: int) -> Floats:

@@ -10,8 +10,9 @@ import numpy as np
 
 from unsmear.jit.buffers import copy
 from unsmear.jit.compiling import f32, inline
+from unsmear.jit.integers import lane_indices, permuted
 from unsmear.jit.lanes import LANES, Lanes, fma, load, padded, spread, square_root, store, total
-from unsmear.jit.parts import Floats, Integers, Scratch
+from unsmear.jit.parts import Floats, Integers, Scratch, Size, Static
 from unsmear.jit.rails import STRIDE, ZERO, clipped, rail_of, read, totals, write
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
@@ -31,18 +32,27 @@ def straighten(values: Floats, count: int, points: Floats, bits: int, rails: int
     """From a table of `count` windows for each rail, take what is linear in the newest `symbols` of these points."""
     for line in range(symbols * rails * rails):
         first, axis, shift = line % rails * count, line // rails % rails << bits, line // (rails * rails) * bits
-        product, energy = f32(0), f32(1e-9)
-        for window in range(count):
-            point = points[axis + (window >> shift & (1 << bits) - 1)]
-            product, energy = fma(values[first + window], point, product), fma(point, point, energy)
-        for window in range(count):
-            values[first + window] -= product / energy * points[axis + (window >> shift & (1 << bits) - 1)]
+        products, energies = spread(0), spread(1e-9)
+        for window in range(0, count, LANES):
+            sent = _points_in(points, axis, window, shift, bits)
+            products, energies = fma(load(values, first + window), sent, products), fma(sent, sent, energies)
+        slope = total(products) / total(energies)
+        for window in range(0, count, LANES):
+            sent = _points_in(points, axis, window, shift, bits)
+            store(values, first + window, fma(sent, -slope, load(values, first + window)))
+
+
+@inline
+def _points_in(points: Floats, axis: int, window: int, shift: int, bits: int) -> Lanes:
+    """A rail of the symbol whose label starts at bit `shift`, in a vector of windows."""
+    labels = (lane_indices() | window) >> shift & (1 << bits) - 1
+    return permuted(load(points, axis + (window >> shift & (1 << bits) - 1 & -LANES)), labels)
 
 
 def centred_points(shape: Geometry) -> Floats:
-    """Each rail of the points, less their mean."""
+    """Each rail of the points, less their mean. A vector may start at the last rail."""
     points = shape.points - shape.points.mean()
-    return np.concatenate([points.real, points.imag])[: shape.rails * len(points)]
+    return np.concatenate([points.real, points.imag, floats(LANES)])
 
 
 class Network(Shared):
@@ -51,16 +61,16 @@ class Network(Shared):
     A unit has a sum s on each rail and gives s / √(1 + |s|²), which squeezes the modulus and keeps the phase.
     """
 
-    rails: Final[int]
-    bits: Final[int]
-    span: Final[int]
+    rails: Static[int]
+    bits: Size
+    span: Size
     """Symbols in a window."""
-    windows: Final[int]
-    width: Final[int]
+    windows: Size
+    width: Size
     """Units, padded."""
-    lags: Final[int]
+    lags: Size
     """Of the tail, the output's own included."""
-    linear_symbols: Final[int]
+    linear_symbols: Size
     """Those whose linear share the trellis's target has."""
     step_share: Final[float]
     points: Final[Floats]
@@ -84,10 +94,10 @@ class Network(Shared):
     """For each symbol of the stride, the units' sums on each rail and then their squeeze."""
 
     @classmethod
-    def of(cls, shape: Geometry, prunes: bool) -> Self:
+    def of(cls, shape: Geometry) -> Self:
         settings, rails = shape.settings, shape.rails
         span, width = shape.trellis_memory + 1, padded(settings.hidden or 0)
-        span = max(span, shape.network_span) if prunes else span
+        span = max(span, shape.network_span) if shape.may_prune else span
         windows = len(shape.points) ** span
         return cls(
             rails=rails,
@@ -95,7 +105,7 @@ class Network(Shared):
             span=span,
             windows=windows,
             width=width,
-            lags=TAIL if prunes else 1,  # a full search has no survivors to feed a tail back
+            lags=TAIL if shape.may_prune else 1,  # or else there are no survivors to feed a tail back
             linear_symbols=min(span, settings.feedback_taps + 1),
             step_share=1 / (1 - (settings.momentum or 0)),  # which is all that momentum comes to over a stride
             points=centred_points(shape),
@@ -108,38 +118,39 @@ class Network(Shared):
             sums=floats(STRIDE * (rails + 1) * width),
         )
 
-    def output(self, window: int, rails: int) -> complex:
+    def output(self, window: int) -> complex:
         window &= self.windows - 1
-        return complex(self.outputs[window], self.outputs[self.windows + window] if rails == 2 else f32(0))
+        return complex(self.outputs[window], self.outputs[self.windows + window] if self.rails == 2 else f32(0))
 
-    def echo(self, earlier: int, rails: int) -> complex:
+    def echo(self, earlier: int) -> complex:
         """What these labels leave, through the tail, in the sample of the next."""
         echo = ZERO
         for lag in range(1, self.lags):
-            echo += self._through(lag, self.output(earlier >> (lag - 1) * self.bits, rails), rails, False)
+            echo += self._through(lag, self.output(earlier >> (lag - 1) * self.bits), False)
         return echo
 
-    def expect(self, window: int, rails: int) -> complex:
-        return self.output(window, rails) + self.echo(window >> self.bits, rails)
+    def expect(self, window: int) -> complex:
+        return self.output(window) + self.echo(window >> self.bits)
 
-    def _through(self, lag: int, value: complex, rails: int, backwards: bool) -> complex:
-        if rails == 1:
+    def _through(self, lag: int, value: complex, backwards: bool) -> complex:
+        if self.rails == 1:
             return complex(self.tail[lag] * value.real, f32(0))
         tail, at = self.tail, 4 * lag
         real = fma(tail[at + 1 + backwards], value.imag, tail[at] * value.real)
         return complex(real, fma(tail[at + 2 - backwards], value.real, tail[at + 3] * value.imag))
 
-    def _input(self, window: int, at: int, rails: int) -> float:
-        label = window >> (at >> rails - 1) * self.bits & (1 << self.bits) - 1
-        return f32(self.points[((at & rails - 1) << self.bits) + label])
+    def _input(self, window: int, at: int) -> float:
+        label = window >> (at >> self.rails - 1) * self.bits & (1 << self.bits) - 1
+        return f32(self.points[((at & self.rails - 1) << self.bits) + label])
 
-    def _forward(self, window: int, symbol: int, rails: int) -> tuple[complex, Lanes]:
+    def _forward(self, window: int, symbol: int) -> tuple[complex, Lanes]:
         """The output, and the squares of the units."""
-        width, rows, real, imaginary, squares = self.width, 1 + self.span * rails, spread(0), spread(0), spread(0)
+        rails, width, rows = self.rails, self.width, 1 + self.span * self.rails
+        real, imaginary, squares = spread(0), spread(0), spread(0)
         for unit in range(0, width, LANES):
             along, across = load(self.inner, unit), load(self.inner, rows * width + unit) if rails == 2 else spread(0)
             for at in range(rows - 1):
-                value, row = self._input(window, at, rails), (1 + at) * width + unit
+                value, row = self._input(window, at), (1 + at) * width + unit
                 along = fma(load(self.inner, row), value, along)
                 across = fma(load(self.inner, rows * width + row), value, across) if rails == 2 else across
             squeeze = 1 / square_root(fma(along, along, fma(across, across, 1)))
@@ -160,7 +171,7 @@ class Network(Shared):
     def tabulate(self) -> None:
         rails, outputs, count = self.rails, self.outputs, self.windows
         for window in range(count):
-            output = (self._forward(window, 0, 2) if rails == 2 else self._forward(window, 0, 1))[0]
+            output = self._forward(window, 0)[0]
             for rail in range(rails):
                 outputs[rail * count + window] = clipped(rail_of(output, rail), 4 * _LARGEST)
         straighten(outputs, count, self.points, self.bits, rails, self.linear_symbols)
@@ -175,20 +186,14 @@ class Network(Shared):
     @shared
     def learn(self, windows: Integers, misses: Floats, steps: Floats, first: int) -> None:
         """Backpropagate the error of each of a stride of symbols with its own step. `misses` are those of the table."""
-        if self.rails == 2:  # so that the loops over rails compile away
-            self._learn(windows, misses, steps, first, 2)
-        else:
-            self._learn(windows, misses, steps, first, 1)
-
-    def _learn(self, windows: Integers, misses: Floats, steps: Floats, first: int, rails: int) -> None:
-        squares, spread_out = spread(0), f32(0)
+        rails, squares, spread_out = self.rails, spread(0), f32(0)
         copy(self.history, 0, self.history, STRIDE * rails, TAIL * rails)
         for symbol in range(STRIDE):
             window, error = windows[first + symbol], read(misses, (first + symbol) * rails, rails)
-            output, units = self._forward(window, symbol, rails)
-            write(self.history, (TAIL + symbol) * rails, rails, output - self.output(window, rails))
+            output, units = self._forward(window, symbol)
+            write(self.history, (TAIL + symbol) * rails, rails, output - self.output(window))
             for lag in range(self.lags):
-                error -= self._through(lag, read(self.history, (TAIL + symbol - lag) * rails, rails), rails, False)
+                error -= self._through(lag, read(self.history, (TAIL + symbol - lag) * rails, rails), False)
             for rail in range(rails):
                 self.errors[symbol * rails + rail] = clipped(rail_of(error, rail), _LARGEST) * steps[first + symbol]
             squares += units
@@ -204,17 +209,17 @@ class Network(Shared):
         for symbol in range(STRIDE):
             gradient = ZERO
             for lag in range(min(self.lags, STRIDE - symbol)):
-                gradient += self._through(lag, read(self.errors, (symbol + lag) * rails, rails), rails, True)
-            self._backward(windows[first + symbol], symbol, gradient, outer_share, inner_share, rails)
+                gradient += self._through(lag, read(self.errors, (symbol + lag) * rails, rails), True)
+            self._backward(windows[first + symbol], symbol, gradient, outer_share, inner_share)
 
-    def _backward(self, window: int, symbol: int, gradient: complex, outer: float, inner: float, rails: int) -> None:
-        width, rows = self.width, 1 + self.span * rails
+    def _backward(self, window: int, symbol: int, gradient: complex, outer: float, inner: float) -> None:
+        rails, width, rows = self.rails, self.width, 1 + self.span * self.rails
         for unit in range(0, width, LANES):
             place = symbol * (rails + 1) * width + unit
             squeeze, along = load(self.sums, place + rails * width), load(self.sums, place)
             across = load(self.sums, place + width) if rails == 2 else spread(0)
-            pull = self._pull(unit, along * (squeeze - _CHORD) * outer, gradient, rails)
-            other = self._pull(width + unit, across * (squeeze - _CHORD) * outer, gradient, 2) if rails == 2 else pull
+            pull = self._pull(unit, along * (squeeze - _CHORD) * outer, gradient)
+            other = self._pull(width + unit, across * (squeeze - _CHORD) * outer, gradient) if rails == 2 else pull
             bend = fma(pull, along, other * across) * squeeze * squeeze * squeeze
             for rail in range(rails):
                 deltas = ((other if rail else pull) * (squeeze - _CHORD) - (across if rail else along) * bend) * inner
@@ -222,11 +227,11 @@ class Network(Shared):
                 store(self.inner, row, load(self.inner, row) + deltas)
                 for at in range(rows - 1):
                     row += width
-                    store(self.inner, row, fma(deltas, self._input(window, at, rails), load(self.inner, row)))
+                    store(self.inner, row, fma(deltas, self._input(window, at), load(self.inner, row)))
 
-    def _pull(self, row: int, direction: Lanes, gradient: complex, rails: int) -> Lanes:
+    def _pull(self, row: int, direction: Lanes, gradient: complex) -> Lanes:
         """Move the output weights of one rail of some units, and return the gradient that they pass back."""
-        pull = spread(0)
+        rails, pull = self.rails, spread(0)
         for rail in range(rails):
             weights = load(self.outer, row + rail * rails * self.width)
             store(self.outer, row + rail * rails * self.width, fma(direction, rail_of(gradient, rail), weights))

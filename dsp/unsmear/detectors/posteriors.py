@@ -11,7 +11,7 @@ from unsmear.estimation.evidence import UNLIKELY
 from unsmear.jit.arithmetic import logarithm
 from unsmear.jit.compiling import f32
 from unsmear.jit.lanes import LANES, at_least, at_most, complex_total, fma, load, spread, store, total
-from unsmear.jit.parts import Double, Floats, Scratch
+from unsmear.jit.parts import Double, Floats, Scratch, Size
 from unsmear.jit.rails import STRIDE, clipped, power, scaled, write
 from unsmear.jit.sharing import Shared, shared
 from unsmear.structures.geometry import Geometry, floats
@@ -32,9 +32,9 @@ _STRAY_PILOT = f32(4)  # nats: one pilot in fifty may be hit by something that t
 class Posteriors(Shared):
     """A detector works these out while decisions are in doubt or LLRs are wanted, and otherwise now and then."""
 
-    bits: Final[int]
-    rails: Final[int]
-    width: Final[int]
+    bits: Size
+    rails: Size
+    width: Size
     """How many probabilities a detector gives for each symbol, padded. Their index ends in the label."""
     masks: Final[Floats]
     """For each bit, its value at each index."""
@@ -120,17 +120,17 @@ class Posteriors(Shared):
         for bit in range(bits):
             zeros, ones = spread(-0.0), spread(-0.0)
             for at in range(0, width, LANES):
-                mask, values = load(self.masks, bit * width + at), load(weights, at)
+                mask, values = load(self.masks, bit * self.width + at), load(weights, at)
                 zeros, ones = fma(values, 1 - mask, zeros), fma(values, mask, ones)
             sums = complex_total(zeros, ones)
             self.odds[symbol * bits + bit] = zero = sums.real
             self.odds[(STRIDE + symbol) * bits + bit] = one = sums.imag
         return zero + one
 
-    def believe(self, symbol: int, weights: Floats, share: float, error: complex) -> None:
-        """Keep what a symbol teaches. Its `weights` times `share` sum to one."""
+    def believe(self, symbol: int, weights: Floats, width: int, share: float, error: complex) -> None:
+        """Keep what a symbol teaches. Its `width` weights times `share` sum to one."""
         real, imaginary, squares = spread(0), spread(0), spread(0)
-        for at in range(0, self.width, LANES):
+        for at in range(0, width, LANES):
             along, across, values = load(self.points, at), load(self.points, self.width + at), load(weights, at)
             real, imaginary = fma(values, along, real), fma(values, across, imaginary)
             squares = fma(values, fma(along, along, across * across), squares)

@@ -1,51 +1,44 @@
-"""The search of a large trellis, or of one whose target is longer than its states."""
+"""The search of a wide trellis."""
 
-from typing import Final, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.detectors.branches import Branches, labels_of
+from unsmear.detectors.branches import Branches
 from unsmear.detectors.priors import Priors
+from unsmear.detectors.target import Target
 from unsmear.detectors.viterbi import WORST, Search
 from unsmear.jit.compiling import f32, outline
-from unsmear.jit.integers import count_bits, float_bits, lanes_within, lowest_bit, numbered
-from unsmear.jit.lanes import LANES, at_most, fma, lane_numbers, load, lowest, padded, spread, store, where_less
-from unsmear.jit.parts import Floats, Integers, Scratch, Size, Static
-from unsmear.jit.rails import STRIDE, rail_of
+from unsmear.jit.integers import count_bits, float_bits, lane_indices, lanes_within, lowest_bit, numbered
+from unsmear.jit.lanes import (
+    LANE_BITS,
+    LANES,
+    at_most,
+    fma,
+    lane_numbers,
+    load,
+    lowest,
+    padded,
+    spread,
+    store,
+    where_less,
+)
+from unsmear.jit.parts import Floats, Integers, Scratch, Size
+from unsmear.jit.rails import STRIDE, rail_of, read
 from unsmear.structures.geometry import Geometry, floats
 
 _FEWEST_KEPT = 32  # paths for which there is always room: more gained nothing even at a BER of 0.1
 _NARROWING = f32(0.7)  # of the margin, while too many paths are within it
 _MOST_NARROWINGS = 8  # paths that are still too many are all alike
-_LANE_BITS = LANES.bit_length() - 1
-_PATH_BITS = 48  # which hold a survivor and the largest state
-_PATH_MASK = 2**_PATH_BITS - 1
+_PATH_MASK = 2**48 - 1  # which holds a survivor and the largest state
 
 
 class PrunedViterbi(Search):
-    """Only the paths within `margin` of the best go on (Simmons's T-algorithm). On a good link that leaves one or two.
+    """Only the paths within `margin` of the best go on (Simmons's T-algorithm). On a good link that leaves one or two."""
 
-    Each survivor feeds back the labels that lie before its state's.
-    """
-
-    rails: Static[int]
-    bits: Size
-    memory: Size
-    """Labels in a state."""
     states: Size
     capacity: Size
-    fed_back: Size
-    """Inputs of the feedback taps that a survivor supplies."""
-    piece_bits: Size
-    """A survivor is looked up in pieces of this size."""
-    lookups: Size
-    lookup_size: Size
-    """The values of a piece, padded."""
-    pieces: Final[Floats]
-    """For each input in a piece, newest first, its value for each value of the piece."""
-    tables: Floats
-    """For each rail and piece, what each of its values feeds back."""
     paths: NDArray[np.int64]
     """Two sets of survivors, which take turns. The best comes first."""
     costs: Floats
@@ -60,24 +53,15 @@ class PrunedViterbi(Search):
     margin: float = 0.0
 
     @classmethod
-    def of(cls, shape: Geometry, fed_back: int) -> Self:
-        """`fed_back` counts labels."""
-        size, piece = len(shape.points), max(4 // shape.bits, 1)  # labels whose values one vector can look up
-        states, lookups, lookup_size = size**shape.trellis_memory, -(-fed_back // piece), padded(size**piece)
+    def of(cls, shape: Geometry) -> Self:
+        size, states = len(shape.points), shape.states
         capacity = max(_FEWEST_KEPT, states)
         return cls(
-            prunes=True,
             rails=shape.rails,
             bits=shape.bits,
-            memory=shape.trellis_memory,
+            target=Target.of(shape, shape.trellis_memory),
             states=states,
             capacity=capacity,
-            fed_back=fed_back * shape.rails,
-            piece_bits=piece * shape.bits,
-            lookups=lookups,
-            lookup_size=lookup_size,
-            pieces=labels_of(shape, lookup_size, piece)[::-1].ravel(),
-            tables=floats(shape.rails * lookups * lookup_size),
             paths=np.zeros(2 * capacity, np.int64),
             costs=floats(2 * capacity),
             places=np.zeros(states, np.int32),
@@ -91,26 +75,20 @@ class PrunedViterbi(Search):
             self.paths[place], self.costs[place] = 0, 0
 
     def make_room(self, looks_ahead: bool) -> None:
+        """In Python. Paths that differ only in symbols whose main tap is yet to come are as good as each other."""
         self.room = self.capacity << self.bits if looks_ahead else max(_FEWEST_KEPT, self.states // 2)
-
-    def tabulate(self, weights: Floats, end: int, rail: int) -> None:
-        """Take up a rail's feedback weights, of which those for survivors stop at `end`."""
-        size, inputs = self.lookup_size, self.piece_bits // self.bits * self.rails
-        for piece in range(self.lookups):
-            for value in range(0, size, LANES):
-                sums = spread(0)
-                for at in range(min(inputs, self.fed_back - piece * inputs)):
-                    sums = fma(load(self.pieces, at * size + value), weights[end - 1 - piece * inputs - at], sums)
-                store(self.tables, (rail * self.lookups + piece) * size + value, sums)
 
     def best_path(self, symbol: int) -> int:
         return int(self.paths[(symbol & 1) * self.capacity])
 
-    def drop_dissenters(self, symbol: int, path: int) -> None:
+    def drop_dissenters(self, symbol: int, path: int, age: int) -> None:
         first = (symbol & 1) * self.capacity
         for place in range(first, first + min(self.count, self.capacity)):
-            self.costs[place] += WORST if (self.paths[place] ^ path) >> _PATH_BITS - self.bits else f32(0)
+            self.costs[place] += (
+                WORST if (self.paths[place] ^ path) >> age * self.bits & (1 << self.bits) - 1 else f32(0)
+            )
 
+    @outline
     def extend(self, branches: Branches, priors: Priors, first: int, last: int) -> None:
         count = min(max(self.count, 1), self.capacity)
         for symbol in range(first, last):
@@ -127,48 +105,39 @@ class PrunedViterbi(Search):
     def _score(self, branches: Branches, priors: Priors, symbol: int, old: int, count: int) -> int:
         """Work out the candidates, and return the place of the least. Each carries its own in its last bits."""
         places = self.capacity * self._width() - 1
-        least = numbered(spread(2 * WORST), 0, places)
+        least = numbered(spread(2 * WORST), lane_indices(), places)
         for each in range(count):
             path = self.paths[old + each]
             received, first = self._complete(branches, symbol, path, each == 0), (path & self.states - 1) << self.bits
             for label in range(0, self._width(), LANES):
                 branch, branch_count = first + label, self.states << self.bits
-                distances = branches.distances(
-                    (path << self.bits) + label, received.real, received.imag, self.rails, branch_count
-                )
+                distances = branches.distances((path << self.bits) + label, received, self.rails, branch_count)
                 before = fma(load(branches.penalties, branch), branches.noise, self.costs[old + each])
                 if priors.active:
                     before = fma(priors.cost(symbol, label), branches.noise, before)
                 costs = fma(distances, load(branches.precisions, branch), before)
                 costs = where_less(lane_numbers(), 1 << self.bits, costs, WORST)
                 store(self.candidates, each * self._width() + label, costs)
-                least = at_most(numbered(costs, each * self._width() + label, places), least)
+                least = at_most(numbered(costs, lane_indices() | each * self._width() + label, places), least)
         return int(float_bits(lowest(least)) & places)
 
     def _complete(self, branches: Branches, symbol: int, path: int, is_best: bool) -> complex:
         """What is received, plus what this path feeds back. The best stands in for the states that have no survivor."""
-        survivor = path >> self.memory * self.bits
-        imaginary = self._fed_back(branches, symbol, survivor, 1) if self.rails == 2 else f32(0)
-        received = complex(self._fed_back(branches, symbol, survivor, 0), imaginary)
+        received = read(branches.received, symbol * self.rails, self.rails)
+        imaginary = self.target.completed(received.imag, path, 1) if self.rails == 2 else f32(0)
+        received = complex(self.target.completed(received.real, path, 0), imaginary)
         if branches.network.awake:
-            received -= branches.network.echo(path, self.rails)
+            received -= branches.network.echo(path)
             if is_best:
                 branches.older[symbol & STRIDE - 1] = (path & -self.states) << self.bits & branches.network.windows - 1
         for rail in range(self.rails):
-            row = ((symbol & (STRIDE - 1)) * self.rails + rail) * self.states
+            row = branches.row(symbol, rail, self.rails, self.states)
             if is_best:
                 for state in range(0, self.states, LANES):
                     store(branches.completed, row + state, spread(rail_of(received, rail)))
             else:
                 branches.completed[row + (path & self.states - 1)] = rail_of(received, rail)
         return received
-
-    def _fed_back(self, branches: Branches, symbol: int, survivor: int, rail: int) -> float:
-        value, other = branches.received[symbol * self.rails + rail], f32(-0.0)  # they take turns, to halve the wait
-        for piece in range(self.lookups):
-            digits = survivor >> piece * self.piece_bits & ((1 << self.piece_bits) - 1)
-            value, other = other + self.tables[(rail * self.lookups + piece) * self.lookup_size + digits], value
-        return f32(value + other)
 
     @outline
     def _narrowed(self, count: int, least: float) -> float:
@@ -197,7 +166,7 @@ class PrunedViterbi(Search):
 
     def _extended(self, old: int, candidate: int) -> int:
         """A candidate's path."""
-        earlier = self.paths[old + (candidate >> max(self.bits, _LANE_BITS))]
+        earlier = self.paths[old + (candidate >> max(self.bits, LANE_BITS))]
         return int((earlier << self.bits | candidate & (1 << self.bits) - 1) & _PATH_MASK)
 
     def _keep(self, new: int, kept: int, path: int, cost: float) -> int:

@@ -104,7 +104,7 @@ class SoftFeedback(Shared):
             error, share = self._expect(output, f32(1) / weight, variance), posteriors.noise / variance
             if posteriors.doubtful:
                 posteriors.witness(whole, weight, variance, known[symbol])
-                posteriors.believe(symbol, self.probabilities, f32(1) / weight, scaled(error, share, 2))
+                posteriors.believe(symbol, self.probabilities, width, f32(1) / weight, scaled(error, share, 2))
             for rail in range(rails if self.count else 0):
                 target = targets[origin + symbol * rails + rail]
                 self._update(rail, lane + rail, rail_of(error, rail), target, variance / f32(rails), f32(1) / weight)

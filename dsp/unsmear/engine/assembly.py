@@ -3,11 +3,11 @@
 import numpy as np
 
 from unsmear.constellation import NO_LABEL
+from unsmear.detectors.branches import labels_of
 from unsmear.detectors.forward_backward import ForwardBackward
 from unsmear.detectors.network import centred_points
 from unsmear.detectors.pruned import PrunedViterbi
 from unsmear.detectors.table import CELL, Table
-from unsmear.detectors.target import Target
 from unsmear.detectors.viterbi import Viterbi
 from unsmear.engine.carrier import GROUP, Carrier, Loop
 from unsmear.engine.engine import Engine
@@ -24,7 +24,7 @@ from unsmear.engine.trellis import Trellis
 from unsmear.jit.lanes import LANES
 from unsmear.jit.rails import STRIDE
 from unsmear.structures import blueprint
-from unsmear.structures.geometry import Geometry, floats, weights
+from unsmear.structures.geometry import SURVIVOR_BITS, Geometry, floats, weights
 from unsmear.structures.points import handicaps
 from unsmear.structures.slicer import build_slicer
 
@@ -61,13 +61,9 @@ def build_engine(shape: Geometry) -> Engine:
 
 
 def _trellis(shape: Geometry) -> Trellis:
-    settings, size, rails, bits = shape.settings, len(shape.points), shape.rails, shape.bits
-    memory, states = shape.trellis_memory, size**shape.trellis_memory
-    count, modelled = size * states, min(settings.feedback_taps, memory) + 1
-    in_survivors = min(settings.feedback_taps + 1, shape.latency + 1) - modelled
-    target, prunes = Target.of(shape, count, modelled), not Viterbi.suits(shape)
+    settings, rails, bits, count = shape.settings, shape.rails, shape.bits, shape.states << shape.bits
     group = 1 << (shape.latency + 1).bit_length() - 2  # half the depth, so that each symbol has the other half ahead
-    soft = ForwardBackward.of(shape, prunes, max(group, GROUP))
+    soft = ForwardBackward.of(shape, max(group, GROUP))
     network, dfe = (
         soft.branches.network,
         floats(rails * (settings.taps * shape.channels + settings.feedback_taps * rails)),
@@ -77,18 +73,19 @@ def _trellis(shape: Geometry) -> Trellis:
         rails=rails,
         turns=shape.is_complex,
         bits=bits,
-        memory=memory,
+        memory=shape.trellis_memory,
+        may_prune=shape.may_prune,
+        may_narrow=bits <= 4 and min(settings.feedback_taps, shape.latency) * bits <= SURVIVOR_BITS,
         group=min(GROUP if shape.is_complex else group // 2, GROUP * 2) if group > 2 else GROUP,
-        in_survivors=in_survivors * rails,
         nimble=settings.rule == "rls" or settings.lag > 0 or shape.is_nimble,
-        target=target,
-        viterbi=PrunedViterbi.of(shape, in_survivors) if prunes else Viterbi.of(),
+        viterbi=Viterbi.of(shape),
+        pruned=PrunedViterbi.of(shape),
         table=Table(
             rails=rails,
             bits=bits,
             branches=count,
             points=centred_points(shape),
-            newest=target.digits[-rails * count :],
+            newest=labels_of(shape, count, 1).ravel(),
             handicaps=np.resize(handicaps(shape), count),
             weights=weights(floats(CELL * count)),
             offsets=floats(rails * count),

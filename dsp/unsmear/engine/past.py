@@ -106,7 +106,7 @@ class Window:
         return float(self._phases[EARLY]), self._frequency
 
     def _led_in(self, rows: Complexes, count: int) -> Complexes:
-        return np.pad(rows, ((count, 0), (0, 0)))[self._past.first :]
+        return np.concatenate([np.zeros((count, rows.shape[1]), rows.dtype), rows])[self._past.first :]
 
     def _turns(self, phases: NDArray[Any], frequency: float) -> NDArray[np.float64] | None:
         shape = self._shape

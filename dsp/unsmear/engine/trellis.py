@@ -1,17 +1,18 @@
 """The sequence detector: the structure filters, a trellis decides, and everything learns from its final decisions."""
 
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Final
 
 from unsmear.constellation import NO_LABEL
 from unsmear.detectors.forward_backward import ForwardBackward
+from unsmear.detectors.pruned import PrunedViterbi
 from unsmear.detectors.table import Table
-from unsmear.detectors.target import Target
+from unsmear.detectors.viterbi import Search, Viterbi
 from unsmear.engine.carrier import GROUP, phasor
 from unsmear.engine.detector import Detector
 from unsmear.engine.schedule import Plan, update_for
 from unsmear.jit.buffers import copy
 from unsmear.jit.compiling import f32, outline
-from unsmear.jit.lanes import LANES, at_most, fma, load, spread, store, total, where_less
+from unsmear.jit.lanes import LANE_BITS, LANES, at_most, fma, load, spread, store, total, where_less
 from unsmear.jit.parts import Floats, Integers, Scratch, Size, Static
 from unsmear.jit.rails import STRIDE, along, any_above_zero, clipped, each_rail, rail_of, read, turned, write
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN
@@ -25,6 +26,7 @@ FILTERED = -1
 
 _STRIDES_A_TABLE = 8  # between two readings of the table, which changes slowly
 _DOUBT = f32(16)  # times a rail's noise, on top of a quarter of the free distance, beyond which a state is given up
+_FAINT = f32(0.005)  # of the target's energy, which survivors feed back as well as states would: it costs under 0.02 dB
 _LARGEST_INPUT = 1e4
 _WINDOW_MASK = 2**30 - 1  # which holds the network's window at each lag of its tail
 _NETWORK_SHARE = f32(2)  # of the rule's step: in tracking, the network then adds half a percent to the noise
@@ -34,7 +36,7 @@ _FASTEST_NETWORK = f32(0.01)  # and in training twice that
 class Trellis(Detector):
     """The structure's forward taps shorten the channel to a target, which is its feedback taps negated.
 
-    The target's newest `memory` symbols make the states. Each survivor feeds back the rest, up to the trellis's depth,
+    The target's newest `memory` symbols make the states, or fewer while the older weigh next to nothing. Each survivor feeds back the rest, up to the trellis's depth,
     and final decisions whatever lies beyond. The symbol's own weight is pinned, as in a DFE, unless distortion calls
     for another `Front`.
 
@@ -49,13 +51,14 @@ class Trellis(Detector):
     """Labels in a state."""
     group: Size
     """Symbols that are decided from one look at the best survivor."""
-    in_survivors: Size
-    """Inputs of the feedback taps that lie before a branch, but within a survivor."""
+    may_prune: Static[bool]
+    may_narrow: Final[bool]
+    """A vector of states holds a whole label, and their survivors all that is fed back."""
     nimble: Final[bool]
     """The step is too large to take on an old error."""
-    target: Target
-    viterbi: Any
-    """A `Search`."""
+    viterbi: Viterbi
+    pruned: PrunedViterbi
+    """For a trellis that is not narrow."""
     table: Table
     soft: ForwardBackward
     angles: Floats
@@ -131,7 +134,7 @@ class Trellis(Detector):
             slope = read(self.slopes, front * self.rails, self.rails)
             write(self.slopes, front * self.rails, self.rails, turned(slope, -value, carrier.phasor()))
             value, self.angles[front] = turned(value, slope, carrier.phasor()), carrier.angle
-        newer = self.target.inputs + self.in_survivors
+        newer = self._in_paths()
         value += read(received, front * self.rails, self.rails)
         if feedback.count > newer:
             value += feedback.weigh_serially(front, PUBLISHED, newer)
@@ -147,23 +150,37 @@ class Trellis(Detector):
                 soft.running &= soft.posteriors.auditing
                 if soft.posteriors.auditing and (start & (soft.group - 1) == 0 or not soft.running):
                     if not soft.running:
-                        soft.start(start, self.window & ((self.table.branches >> self.bits) - 1))
+                        soft.start(start, self.window & self._states() - 1, self._states())
                         soft.extend(start, start + self.latency, engine.priors())
                     soft.weigh(start)
                 self._give_out(engine, start, stop)
             if not engine.tracker.active:
                 for front in range(start + self.latency, stop + self.latency):
                     self._receive(engine, front)
-            self.viterbi.extend(soft.branches, soft.posteriors.priors, start + self.latency, stop + self.latency)
+            looks = stop & (self.group - 1) == 0 or not self.primed
+            if self.may_prune and not soft.branches.is_narrow:
+                self._extend(self.pruned, start + self.latency, stop + self.latency, looks)
+            else:
+                self._extend(self.viterbi, start + self.latency, stop + self.latency, looks)
             if soft.running:
                 soft.extend(start + self.latency, stop + self.latency, engine.priors())
-            if stop & (self.group - 1) == 0 or not self.primed:
-                self.path, self.depth = self.viterbi.best_path(stop + self.latency), self.latency
-                if stop == STRIDE or self.viterbi.prunes:  # a list of a few paths costs little to go through
-                    self.viterbi.drop_dissenters(stop + self.latency, self.path)
-                if self.turns and engine.follows_phase() and self.primed:
-                    self._follow_phase(engine, stop + self.latency - 1)
+            if self.turns and looks and engine.follows_phase() and self.primed:
+                self._follow_phase(engine, stop + self.latency - 1)
             start, self.primed = stop, True
+
+    def _extend(self, search: Search, first: int, last: int, looks: bool) -> None:
+        search.extend(self.soft.branches, self.soft.posteriors.priors, first, last)
+        if looks:
+            self.path, self.depth = search.best_path(last), self.latency
+            if last == STRIDE + self.latency:
+                search.drop_dissenters(last, self.path, self.latency)
+
+    def _states(self) -> int:
+        return self.pruned.states if self.may_prune and not self.soft.branches.is_narrow else LANES
+
+    def _in_paths(self) -> int:
+        """Inputs of the feedback taps that lie within a branch or its survivor."""
+        return self.pruned.target.inputs + self.pruned.target.fed_back
 
     def _give_out(self, engine: "Engine", first: int, last: int) -> None:
         meter, slicer, schedule, bits = engine.meter, engine.slicer, engine.schedule, self.bits
@@ -186,15 +203,15 @@ class Trellis(Detector):
             complex(real, self._miss_on(1, symbol, window) if self.rails == 2 else f32(0)),
             self.soft.branches.network,
         )
-        return miss - network.output(window, self.rails) if network.awake else miss
+        return miss - network.output(window) if network.awake else miss
 
     def _miss_on(self, rail: int, symbol: int, window: int) -> float:
-        branches, window = self.soft.branches, window & self.table.branches - 1
-        received = branches.received[symbol * self.rails + rail]
-        if self.viterbi.prunes:
-            row = ((symbol & (STRIDE - 1)) * self.rails + rail) * self.viterbi.states
-            received = branches.completed[row + (window >> self.bits)]
-        return f32(received - branches.means[rail * self.table.branches + window])
+        branches, states = self.soft.branches, self._states()
+        received, window = branches.received[symbol * self.rails + rail], window & (states << self.bits) - 1
+        if self.may_prune:
+            received = branches.completed[branches.row(symbol, rail, self.rails, states) + (window >> self.bits)]
+        count = LANES if self.may_prune and branches.is_narrow else self.table.branches
+        return f32(received - branches.means[rail * count + (window & count - 1)])
 
     def _follow_phase(self, engine: "Engine", front: int) -> None:
         """The phase cannot wait for final decisions. It follows the newest posteriors, or the best survivor."""
@@ -248,9 +265,7 @@ class Trellis(Detector):
             at_once = update.kind == TRAIN or update.kind == BLIND or (self.nimble and sure)
             self.step_scales[symbol] = f32(0) if at_once or self.nimble else update.step_scale
             if at_once:
-                expected = (
-                    table.offset(window) + network.expect(window, rails) if network.awake else table.offset(window)
-                )
+                expected = table.offset(window) + network.expect(window) if network.awake else table.offset(window)
                 miss = structure.output_now(symbol, phasor(self.angles[symbol])) - expected
                 write(self.misses, symbol * rails, rails, miss)
                 engine.step_size = structure.learn_ahead(symbol, update.target + miss, -miss, update)
@@ -264,10 +279,11 @@ class Trellis(Detector):
         """Start as if all earlier labels were zero, and make up for what they really were in what is received."""
         feedback, received, rails = engine.structure.feedback, self.soft.branches.received, self.rails
         self.viterbi.start()
+        self.pruned.start()
         self.window, self.soft.running = 0, False
         for at in range(first, STRIDE + self.latency):
             self.angles[at] = 0
-        for at in range(rails, self.target.inputs + self.in_survivors):
+        for at in range(rails, self._in_paths()):
             age, weight = at // rails, feedback.width - 1 - at
             for symbol in range(first, first + min(age, self.latency + 1)):
                 difference = feedback.line[feedback.start(symbol) + weight] - engine.slicer.points[weight % rails]
@@ -292,11 +308,15 @@ class Trellis(Detector):
         structure, branches, posteriors = engine.structure, self.soft.branches, self.soft.posteriors
         structure.copy_weights(INITIAL if engine.tracker.active else LIVE, PUBLISHED)
         if engine.tracker.active:
-            engine.publish_tracker(1, self.target.inputs // self.rails - 1)
+            engine.publish_tracker(1, self.pruned.target.inputs // self.rails - 1)
             if self.primed:  # what is in flight must fit the new target
                 engine.tracker.remix(branches.received, engine.position, engine.position + self.latency)
         self.strides = (self.strides + 1) % _STRIDES_A_TABLE
         if self.stale or self.strides == 0:
+            if self.may_prune:
+                is_narrow = self._suits_narrow(engine)
+                self.primed &= is_narrow == branches.is_narrow
+                branches.is_narrow = is_narrow
             self.table.spread_over(branches, (min(self.lookahead, self.memory) + 1) * (self.sample == FILTERED))
         if branches.network.awake and branches.network.due <= 0:
             branches.network.tabulate()
@@ -305,14 +325,25 @@ class Trellis(Detector):
         feedback = structure.feedback
         for rail in range(self.rails):
             end, bias = feedback.row(PUBLISHED, rail + 1), structure.biases.values[PUBLISHED * LANES + rail]
-            first = rail * self.table.branches
-            self.target.expect(feedback.weights.values, end, bias, self.table.offsets, branches.means, first)
-            if self.viterbi.prunes:
-                self.viterbi.tabulate(feedback.weights.values, end - self.target.inputs, rail)
-        if self.viterbi.prunes:
+            if self.may_prune and not branches.is_narrow:
+                self.pruned.target.expect(feedback.weights.values, end, bias, self.table.offsets, branches.means, rail)
+            else:
+                self.viterbi.target.expect(feedback.weights.values, end, bias, self.table.offsets, branches.means, rail)
+        if self.may_prune:
             half_gap, noise = engine.slicer.half_gap, posteriors.noise / f32(self.rails)
-            self.viterbi.margin = fma(_DOUBT, noise, half_gap * half_gap * engine.energy)
-        self.viterbi.adopt(branches)
+            self.pruned.margin = fma(_DOUBT, noise, half_gap * half_gap * engine.energy)
+
+    def _suits_narrow(self, engine: "Engine") -> bool:
+        """Whether a vector of states does as well as all of them. Near the limit it stays as it is."""
+        if self.table.in_use or not self.may_narrow:
+            return False
+        if engine.tracker.active:
+            return self.pruned.states == LANES
+        feedback, beyond = engine.structure.feedback, f32(0)
+        end, weights = feedback.row(PUBLISHED, 1), feedback.weights.values
+        for at in range(end - self.pruned.target.inputs, end - (LANE_BITS // self.bits + 1) * self.rails):
+            beyond = fma(weights[at], weights[at], beyond)
+        return bool(beyond < _FAINT * engine.energy * f32(1 if self.soft.branches.is_narrow else 0.7))
 
     def end_stride(self, angle: float) -> None:
         received, kept = self.soft.branches.received, self.latency * self.rails

@@ -6,12 +6,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from unsmear.jit.buffers import element, tagged
-from unsmear.jit.lanes import INT32, LANES, LanesType, pick, splat
+from unsmear.jit.lanes import INT32, LANES, LanesType, call_llvm, pick, splat
 
 _INTEGERS, _FLOATS = LanesType(types.int32), LanesType(types.float32)
 _INTEGER_VECTOR, _FLOAT_VECTOR = ir.VectorType(INT32, LANES), ir.VectorType(ir.FloatType(), LANES)
-_LANE_BITS = LANES.bit_length() - 1
 _MANTISSA_BITS, _EXPONENT_BIAS = _INTEGER_VECTOR([23] * LANES), _INTEGER_VECTOR([127] * LANES)
 
 
@@ -39,57 +37,62 @@ def count_bits(_: Any, number: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def load_repeated(_: Any, values: Any, index: Any, bits: Any) -> Any:
-    """`values[index + (lane >> bits)]` in each lane, for `bits` from one up. If they are known, it has no branch."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first, vector = element(context, builder, signature, arguments), context.get_value_type(signature.return_type)
-        cases, done = [builder.append_basic_block() for _ in range(_LANE_BITS)], builder.append_basic_block()
-        switch = builder.switch(arguments[2], cases[-1])
-        builder.position_at_end(done)
-        repeated = builder.phi(vector)
-        for shift, case in enumerate(cases, 1):
-            switch.add_case(shift, case)
-            with builder.goto_block(case):
-                few = builder.bitcast(first, ir.VectorType(vector.element, LANES >> shift).as_pointer())
-                lanes = [lane >> shift for lane in range(LANES)]
-                repeated.add_incoming(pick(builder, tagged(builder.load(few, align=4), "element"), lanes), case)
-                builder.branch(done)
-        return repeated
-
-    return LanesType(values.dtype)(values, types.intp, types.intp), generate
+def lane_indices(_: Any) -> Any:
+    """Each lane's number."""
+    return _INTEGERS(), lambda *_: _INTEGER_VECTOR(list(range(LANES)))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def choose(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`where_less` for a choice between integers."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
-
-    return _INTEGERS(_FLOATS, _FLOATS, _INTEGERS, _INTEGERS), generate
+def as_integers(_: Any, vector: Any) -> Any:
+    """The bits of floats."""
+    return _INTEGERS(_FLOATS), lambda _, builder, __, arguments: builder.bitcast(arguments[0], _INTEGER_VECTOR)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def push_digit(_: Any, numbers: Any, bits: Any, digit: Any) -> Any:
-    """`numbers << bits | digit`."""
+def permuted(_: Any, vector: Any, indices: Any) -> Any:
+    """For each of the `indices`, the lane that its last bits name."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.or_(builder.shl(arguments[0], splat(builder, arguments[1])), splat(builder, arguments[2]))
+        features, source = context.codegen().magic_tuple()[2].split(","), builder.bitcast(arguments[0], _INTEGER_VECTOR)
+        permute = _in_one if "+avx512f" in features else _in_halves if "+avx2" in features else _lane_by_lane
+        return builder.bitcast(permute(builder, source, arguments[1]), arguments[0].type)
 
-    return _INTEGERS(_INTEGERS, types.int32, types.int32), generate
+    return vector(vector, _INTEGERS), generate
+
+
+def _in_one(builder: Any, source: Any, indices: Any) -> Any:
+    """LLVM has no portable form of this that reliably becomes one instruction."""
+    return call_llvm(builder, "x86.avx512.permvar.si.512", source, indices)
+
+
+def _in_halves(builder: Any, source: Any, indices: Any) -> Any:
+    halves, results = [list(range(first, first + LANES // 2)) for first in (0, LANES // 2)], []
+    for wanted in (pick(builder, indices, half) for half in halves):
+        lower, upper = (call_llvm(builder, "x86.avx2.permd", pick(builder, source, half), wanted) for half in halves)
+        is_upper = builder.icmp_signed("!=", builder.and_(wanted, wanted.type(LANES // 2)), wanted.type(0))
+        results.append(builder.select(is_upper, upper, lower))
+    return builder.shuffle_vector(*results, _INTEGER_VECTOR(list(range(LANES))))
+
+
+def _lane_by_lane(builder: Any, source: Any, indices: Any) -> Any:
+    indices, result = builder.and_(indices, _INTEGER_VECTOR(LANES - 1)), source
+    for lane in map(INT32, range(LANES)):
+        value = builder.extract_element(source, builder.extract_element(indices, lane))
+        result = builder.insert_element(result, value, lane)
+    return result
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def numbered(_: Any, vector: Any, first: Any, mask: Any) -> Any:
-    """The lanes with their numbers, counted from `first`, in place of the last bits that `mask` has set."""
+def numbered(_: Any, vector: Any, numbers: Any, mask: Any) -> Any:
+    """Floats with these numbers in place of the last bits that `mask` has set."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kept = builder.and_(builder.bitcast(arguments[0], _INTEGER_VECTOR), splat(builder, builder.not_(arguments[2])))
-        numbers = builder.add(splat(builder, arguments[1]), _INTEGER_VECTOR(list(range(LANES))))
-        return builder.bitcast(builder.or_(kept, numbers), _FLOAT_VECTOR)
+        # Without the fence LLVM would go on with integers, and the least of two floats would take three times as long.
+        floats = builder.bitcast(builder.or_(kept, arguments[1]), _FLOAT_VECTOR)
+        return call_llvm(builder, f"arithmetic.fence.v{LANES}f32", floats)
 
-    return _FLOATS(_FLOATS, types.int32, types.int32), generate
+    return _FLOATS(_FLOATS, _INTEGERS, types.int32), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -105,17 +108,6 @@ def power_of_two(_: Any, whole: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         exponents = builder.add(builder.fptosi(arguments[0], _INTEGER_VECTOR), _EXPONENT_BIAS)
         return builder.bitcast(builder.shl(exponents, _MANTISSA_BITS), _FLOAT_VECTOR)
-
-    return _FLOATS(_FLOATS), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def rough_reciprocal(_: Any, positive: Any) -> Any:
-    """One over positive floats, at most an eighth too large, in one instruction."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        twice_one = builder.shl(builder.add(_EXPONENT_BIAS, _EXPONENT_BIAS), _MANTISSA_BITS)
-        return builder.bitcast(builder.sub(twice_one, builder.bitcast(arguments[0], _INTEGER_VECTOR)), _FLOAT_VECTOR)
 
     return _FLOATS(_FLOATS), generate
 

@@ -17,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from unsmear.jit.buffers import element, tagged
 
 LANES = 16
+LANE_BITS = LANES.bit_length() - 1
 Lanes: TypeAlias = Any
 """A vector or a number: the type exists only in compiled code."""
 
@@ -83,11 +84,16 @@ def _lanewise(key: Callable[..., Any], emit: Callable[..., Any], *, numbers_too:
         lower_builtin(key, *pattern)(generate)
 
 
+def call_llvm(builder: Any, name: str, *operands: Any) -> Any:
+    """An intrinsic whose operands and result have one type."""
+    declaration = ir.FunctionType(operands[0].type, [operands[0].type] * len(operands))
+    return builder.call(cgutils.get_or_insert_function(builder.module, declaration, f"llvm.{name}"), operands)
+
+
 def _llvm(builder: Any, name: str, *operands: Any) -> Any:
     kind = operands[0].type
     suffix = f"v{LANES}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
-    declaration = ir.FunctionType(kind, [kind] * len(operands))
-    return builder.call(cgutils.get_or_insert_function(builder.module, declaration, f"llvm.{name}.{suffix}"), operands)
+    return call_llvm(builder, f"{name}.{suffix}", *operands)
 
 
 def _lesser(builder: Any, a: Any, limit: Any) -> Any:
@@ -151,9 +157,13 @@ for _name, _emit in {
     "sub": lambda builder, a, b: builder.fsub(a, b),
     "mul": lambda builder, a, b: builder.fmul(a, b),
     "truediv": lambda builder, a, b: builder.fdiv(a, b),
+    "lshift": lambda builder, a, b: builder.shl(a, b),
+    "rshift": lambda builder, a, b: builder.lshr(a, b),
+    "and_": lambda builder, a, b: builder.and_(a, b),
+    "or_": lambda builder, a, b: builder.or_(a, b),
 }.items():
     _lanewise(getattr(operator, _name), _emit, numbers_too=False)
-    _lanewise(getattr(operator, f"i{_name}"), _emit, numbers_too=False)
+    _lanewise(getattr(operator, f"i{_name}".rstrip("_")), _emit, numbers_too=False)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -223,17 +233,6 @@ swap_rails = _shuffling([lane ^ 1 for lane in range(LANES)])
 
 lower_twice = _shuffling([lane // 2 for lane in range(LANES)])
 """The lower half of the lanes, each twice over."""
-
-lower_half = _shuffling([lane % (LANES // 2) for lane in range(LANES)])
-"""The lower half, and then the same again."""
-
-upper_half = _shuffling([LANES // 2 + lane % (LANES // 2) for lane in range(LANES)])
-
-zipped = _shuffling([lane // 2 + lane % 2 * LANES // 2 for lane in range(LANES)])
-"""The lanes of the two halves in turn."""
-
-unzipped = _shuffling([*range(0, LANES, 2), *range(1, LANES, 2)])
-"""The even lanes, and then the odd ones."""
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from unsmear.errors import UnsmearError
 from unsmear.jit.compiling import SOURCE_HASH
 from unsmear.jit.parts import Part, PartType, part_type, type_of
-from unsmear.jit.sharing import Shared
+from unsmear.jit.sharing import Shared, declare
 
 Root = TypeVar("Root", bound=Part)
 Layout = dict[str, tuple[str, int, int]]
@@ -122,7 +122,7 @@ class Memory(Generic[Root]):
         self, values: Part, part: PartType, prefix: str, start: int, contents: list[Any], arrays: dict[int, int]
     ) -> PartType:
         """Find a place for each field, noting what goes there and each array's slot. Return the part's final type."""
-        fields, bakes = [], prefix.startswith(self._baked) and not isinstance(values, Shared)
+        fields, bakes = [], prefix.startswith(self._baked)
         for field in part.fields.values():
             value, slot = getattr(values, field.name), start + part.offsets[field.name]
             if field.kind == "part":
@@ -136,10 +136,11 @@ class Memory(Generic[Root]):
                 contents.append((offset, value))
                 if not (field.fixed or field.is_scratch):
                     self.layout[prefix + field.name] = field.content, offset, value.size
-                if bakes and (field.kind == "array" or field.bakes):
+                if bakes and (field.bakes or (field.kind == "array" and not isinstance(values, Shared))):
                     field = field._replace(baked=offset - slot if field.kind == "array" else int(value))
             fields.append(field)
-        return part_type(part.part_class, tuple(fields))
+        declare(part := part_type(part.part_class, tuple(fields)))
+        return part
 
     def _view(self, values: Part, part: PartType, start: int, arrays: dict[int, int]) -> _View:
         view = _view_class(part).from_address(self.address + start)

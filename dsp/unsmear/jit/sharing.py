@@ -1,4 +1,4 @@
-"""Code that is compiled once for every kind of equalizer, and only when one needs it.
+"""Code that is compiled once for all the kinds of equalizer that have its part alike, and only when one needs it.
 
 Kernels call a `shared` method through a pointer, which `link` must have set before the first call.
 """
@@ -31,31 +31,37 @@ _PARAMETERS = {
 
 
 class Shared(Part):
-    """A part whose type is the same in every equalizer: it has no `Static` field, and no size is compiled in."""
+    """A part whose type does not depend on where it lies: the places of its arrays are never compiled in."""
 
 
 class Entry:
     """One shared method. Its parameters are numbers and arrays, as annotated, and it returns nothing."""
 
     def __init__(self, method: Callable[..., None]) -> None:
-        self._symbol, self._pointer = f"{method.__module__}.{method.__qualname__}", ctypes.c_void_p()
+        self._name, self._pointers = method.__name__, dict[str, ctypes.c_void_p]()
         self._kernel: Any = kernel(method, no_cpython_wrapper=True, no_cfunc_wrapper=True)
         self._parameters = [_PARAMETERS[kind] for name, kind in method.__annotations__.items() if name != "return"]
-        binding.add_symbol(self._symbol, ctypes.addressof(self._pointer))
+
+    def declare(self, receiver: Any) -> str:
+        """The name of the pointer for this type of part. Code that uses it cannot be loaded sooner."""
+        symbol = f"{receiver.name}.{self._name}"
+        binding.add_symbol(symbol, ctypes.addressof(self._pointers.setdefault(symbol, ctypes.c_void_p())))
+        return symbol
 
     def signature(self, receiver: Any) -> Any:
         return types.none(receiver, *self._parameters).replace(pysig=signature(self._kernel.py_func))
 
     def link(self, receiver: Any) -> None:
-        if not self._pointer:
+        if not (pointer := self._pointers[self.declare(receiver)]):
             arguments = self.signature(receiver).args
             self._kernel.compile(arguments)
             compiled = self._kernel.overloads[arguments]
-            self._pointer.value = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+            pointer.value = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
     def call(self, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = context.call_conv.get_function_type(types.none, signature.args).as_pointer()
-        pointer = builder.module.globals.get(self._symbol) or ir.GlobalVariable(builder.module, kind, self._symbol)
+        symbol = self.declare(signature.args[0])
+        pointer = builder.module.globals.get(symbol) or ir.GlobalVariable(builder.module, kind, symbol)
         return context.call_conv.call_function(builder, builder.load(pointer), types.none, signature.args, arguments)[1]
 
 
@@ -63,6 +69,13 @@ def shared(method: Function) -> Function:
     """Mark a method of a `Shared` part."""
     LINKED[method] = Entry(method)
     return method
+
+
+@cache
+def declare(part: Any) -> None:
+    """For each type of part that is placed."""
+    for _, method in getmembers(part.part_class, lambda member: callable(member) and member in LINKED):
+        LINKED[method].declare(part)
 
 
 def link(view: Any) -> None:

@@ -45,10 +45,7 @@ class Core:
     def __init__(self, settings: Resolved) -> None:
         self.settings, self.shape = settings, Geometry(settings)
         shapes = [self.shape, *(Geometry(settings, output) for output in range(1, settings.outputs))]
-        is_large = bool(settings.hidden or settings.has_trellis)
-        baked = ("slicer", "intake", "meter", "monitor", "history", "structure", "detector") * (
-            is_large and self.shape.has_usual_sizes
-        )
+        baked = ("slicer", "intake", "meter", "monitor", "history", "structure", "detector") * self.shape.is_baked
         self.memories: list[Memory[Any]] = [Memory(build_engine(shape), baked=baked) for shape in shapes]
         self.engines: list[Engine] = [memory.state for memory in self.memories]
         self.engine, self._linked = self.engines[0], False

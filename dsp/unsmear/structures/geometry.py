@@ -64,12 +64,17 @@ class Geometry:
             # The states must fill whole vectors, so a short memory gains symbols that weigh nothing.
             self.trellis_memory = max(settings.trellis_memory, -(-4 // self.bits))
             self.latency = min(self.trellis_memory + SURVIVOR_BITS // self.bits, STRIDE - 1)
+        self.states = len(self.points) ** self.trellis_memory
+        self.may_prune = not (self.bits == self.rails == 1 and settings.feedback_taps <= self.trellis_memory == 4)
+        """Otherwise the trellis is the usual binary one: always narrow, and with nothing for survivors to feed back."""
         self.network_span: int = min((settings.hidden_taps or 0) // self.spacing, MAX_TRELLIS_BITS // self.bits)
         """Symbols that a network beside a trellis is to see."""
         self.own_tap = int(min((settings.delay + 1) * self.spacing, settings.taps) - 1)
         """The age in the window of the symbol's own first sample."""
-        self.has_usual_sizes = has_default_sizes(settings)
-        self.is_special = self.has_usual_sizes or not settings.least_squares
+        has_usual_sizes = has_default_sizes(settings)
+        self.is_baked = has_usual_sizes and bool(settings.hidden or settings.has_trellis)
+        """Its sizes are compiled in."""
+        self.is_special = has_usual_sizes or not settings.least_squares
         """Worth a kernel of its own, as the usual sizes and the textbook's quick filters are. The others share one."""
         self.reach: int = settings.delay + self.latency
         self.lead = padded(max((self.reach + HISTORY) * self.advance, self._origin(settings.taps * self.channels)))

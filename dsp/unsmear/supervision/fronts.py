@@ -35,7 +35,7 @@ def set_front(shape: Geometry, engine: Engine, front: Front, distorted: bool) ->
     network.awake, network.due, network.history[:] = distorted and bool(network.outer.any()), 0, 0
     if network.awake:
         link(network)
-    trellis.viterbi.make_room(front.lookahead > 0)
+    trellis.pruned.make_room(front.lookahead > 0)
     trellis.primed, trellis.stale = False, True  # what is in flight is filtered again
 
 

@@ -41,12 +41,12 @@ class Rehearsal:
         """It is shaped like `model`."""
         self._shape, self._windows, count = shape, windows, len(windows)
         stage = _Stage(
-            network=Network.of(shape, model.lags > 1),
+            network=Network.of(shape),
             windows=(windows % 2**30).astype(np.int32),
             misses=floats(count * shape.rails),
             steps=floats(count),
         )
-        self._memory = Memory(stage)
+        self._memory = Memory(stage, baked=("network",) * shape.is_baked)
         self.network = self._memory.state.network
         self.network.inner[:] = _first_weights(shape, model, lookahead).ravel()
         link(self.network)

@@ -21,6 +21,7 @@ from unsmear.supervision.judge import Rival, Trial
 from unsmear.supervision.orders import GEAR
 
 _ALIASES = 12  # of the pilots' frequency that the data choose among: all there are for pilots 128 symbols apart
+_ALIAS_AGES = range(GEAR, 4 * GEAR)  # reviews since a change, in which alone a loop can have taken to an alias
 _REFITS = 6  # rounds of expectation maximisation in one trial
 _STALE = 0.1  # nats a symbol by which the weights that training left may fall short of some that have gone on learning
 _SHOWN = 2 * REVIEW  # symbols from which decisions show a channel, and after which the loop has any offset
@@ -51,7 +52,7 @@ class Rivals:
         self._aligned, self._doubtful, self._noise = monitor.alignment.verdict, monitor.is_doubtful(), controls.noise
         self._worse = controls.is_worse
         self._tracking, self._still = engine.tracker.active, controls.stands_still
-        self._may_be_alias = self._doubtful and monitor.reviews - status.since >= GEAR
+        self._may_be_alias = self._doubtful and monitor.reviews - status.since in _ALIAS_AGES
         self._learns = engine.schedule.entered != FROZEN
         self._trains = engine.schedule.acquiring and self._past.known > 1 / 2
         self._may_fit = self._learns and (shape.settings.least_squares or not engine.schedule.acquiring)

@@ -27,6 +27,7 @@ _FREQUENCY_KEPT = 0.96  # each review of a blind start, or the frequency would w
 _RETUNING = 2 * REVIEW  # known symbols within which a textbook rule may still start again at the right frequency
 _LOOK_BACK = 8  # reviews that are tried again as soon as the link changes, since the change began among them
 _BACKOFF = 4  # the time since the link changed grows by this factor between trials with lock, and by this share without
+_STEADY_BACKOFF = 64  # or by this one, since a trial takes as long as deciding 200,000 symbols
 _RAREST_TRIAL = {False: 64, True: 16384}  # reviews, without lock and with it
 
 
@@ -226,10 +227,7 @@ class Supervisor:
             has_past = age > 0 or (is_upset and was_locked)
             status.unsettled = has_past and self._is_worth_a_trial(age) and self._try_since_the_change(age)
             age = monitor.reviews - status.since
-            soon = status.unsettled or schedule.acquiring or not status.locked
-            least = 0 if engine.tracker.active else _LOOK_BACK
-            wait = min(age, _LOOK_BACK + age // _BACKOFF) if soon else _BACKOFF * max(age, least) - age
-            status.next_trial = monitor.reviews + min(max(wait, 1), _RAREST_TRIAL[status.locked])
+            status.next_trial = monitor.reviews + min(max(self._wait(age), 1), _RAREST_TRIAL[status.locked])
             if age >= GEAR and self._must_open_again():
                 schedule.stage, status.locked = BLIND_MODE, False
         if not (engine.tracker.active or schedule.acquiring):
@@ -237,6 +235,16 @@ class Supervisor:
             if was_locked and status.trusted and (not status.locked or (changed and monitor.repeating)):
                 self.controls.hold(coast=not status.locked)
             engine.intake.carrier.closed = status.locked
+
+    def _wait(self, age: int) -> int:
+        """Reviews until the next trial, if nothing calls for one sooner."""
+        if self._status.unsettled or not self._status.locked:
+            return min(age, _LOOK_BACK + age // _BACKOFF)
+        if self._schedule.acquiring or self._engine.tracker.active:
+            return (_BACKOFF - 1) * age
+        # A trial has seen all that the history holds, and with clear decisions every weight goes on learning.
+        is_steady = age >= GEAR and not self._monitor.is_doubtful()
+        return (_STEADY_BACKOFF if is_steady else _BACKOFF) * max(age, _LOOK_BACK) - age
 
     def _try_since_the_change(self, age: int) -> bool:
         """Returns whether there is reason to try again soon. A rival's win is one: the link may go on drifting."""
