@@ -17,16 +17,18 @@ def against_peers(wanted, peers=PEERS):
             theirs[peer.name] = peer.timings([race.peer_job for race in races if peer.does(race.peer_job)])
         except MissingPeerError as reason:
             missing.append(f"\n\n{peer.name} is missing, so no ratio counts it: {reason}.")
-    header = ["Job", "unsmear", *theirs, "Ratio", "Target"]
-    return markdown(header, [race_row(race, ours[race.job.name].rate, theirs) for race in races]) + "".join(missing)
+    header = ["Job", "dB", "BER", "unsmear", *theirs, "Ratio", "Target"]
+    return markdown(header, [race_row(race, ours[race.job.name], theirs) for race in races]) + "".join(missing)
 
 
-def race_row(race, ours, theirs):
-    job = race.peer_job.name
+def race_row(race, timing, theirs):
+    job, ours = race.peer_job.name, timing.rate
     rivals = {peer: jobs[job].rate for peer, jobs in theirs.items() if job in jobs and race.peer in (None, peer)}
     fastest = max(filter(None, rivals.values()), default=None)
     return [
         job if race.job is race.peer_job else f"{race.job.name}, against {job}",
+        f"{race.job.snr_db:g}",
+        "" if race.job.kind == "cma" else f"{timing.ber:.1e}" if timing.ber else "0",
         millions(ours),
         *(millions(rivals[peer]) if peer in rivals else "" for peer in theirs),
         *(verdict(ours / fastest, race.target) if ours and fastest else ["", f"≥ {race.target:g}"]),

@@ -8,16 +8,14 @@ import numpy as np
 from unsmear.constellation import CONSTELLATIONS
 
 SYMBOLS = 2**21
-SNR_DB = 20
 BURST_PERIOD, BURST_LENGTH = 800, 464
 
 
 def signal(job):
     random, points = np.random.default_rng(0), CONSTELLATIONS[job.modulation].points
     clean, sent = LINKS[job.link](job, random, points)
-    snr_db = 16 - 10 * np.log10(2) if job.link == "coherent" else SNR_DB
     noise = gaussian(random, clean.shape) if np.iscomplexobj(sent) else random.standard_normal(clean.shape)
-    samples = (clean + noise * 10 ** (-snr_db / 20)).astype(points.dtype)
+    samples = (clean + noise * 10 ** (-job.snr_db / 20)).astype(points.dtype)
     if job.link == "silent":
         samples[10_000:] = 0
     return samples, sent
@@ -38,9 +36,29 @@ def distorted(job, random, points):
     return clean + 0.2 * clean**2, sent
 
 
+def amplified(job, random, points):
+    """Through a power amplifier, which squeezes the modulus and turns the phase."""
+    clean, sent = steady(job, random, points)
+    power = abs(0.7 * clean) ** 2
+    return clean / (1 + power**2) ** 0.25 * np.exp(0.3j * power / (1 + power)), sent
+
+
+def coded(job, random, points):
+    """With an oscillator that is off by 1e-3 cycles a symbol, and has a linewidth of 1e-6."""
+    clean, sent = steady(job, random, points)
+    return clean * np.exp(1j * np.cumsum(random.normal(2e-3 * np.pi, np.sqrt(2e-6 * np.pi), len(clean)))), sent
+
+
 def fading(job, random, points):
+    return faded(random.choice(points, SYMBOLS // 8), random)
+
+
+def hf(job, random, points):
+    return faded(frames(job, random, points, SYMBOLS // 16), random)
+
+
+def faded(sent, random):
     """CCIR's poor HF channel at 2,400 Bd: two Rayleigh paths 2 ms apart, with a spread of 1 Hz."""
-    sent = random.choice(points, SYMBOLS // 8)
     gains = np.fft.ifft(gaussian(random, (2, len(sent))) * np.exp(-((2400 * np.fft.fftfreq(len(sent))) ** 2)))
     return (gains * [sent, np.roll(sent, 5)]).sum(axis=0) / np.sqrt(2 * np.mean(abs(gains) ** 2)), sent
 
@@ -55,11 +73,16 @@ def bursts(job, random, points):
     ), sent.ravel()
 
 
-def framed(job, random, points):
-    """Each frame starts with the same known symbols."""
-    sent = random.choice(points, (SYMBOLS // job.frame, job.frame))
+def frames(job, random, points, symbols):
+    """Each starts with the same known symbols."""
+    sent = random.choice(points, (symbols // job.frame, job.frame))
     sent[:, : job.preamble] = sent[0, : job.preamble]
-    return np.convolve(sent.ravel(), job.channel)[:SYMBOLS], sent.ravel()
+    return sent.ravel()
+
+
+def framed(job, random, points):
+    sent = frames(job, random, points, SYMBOLS)
+    return np.convolve(sent, job.channel)[: len(sent)], sent
 
 
 def coherent(job, random, points):
@@ -76,7 +99,11 @@ LINKS = {
     "steady": steady,
     "silent": steady,
     "distorted": distorted,
+    "amplified": amplified,
+    "coded": coded,
+    "turbo": steady,
     "fading": fading,
+    "hf": hf,
     "bursts": bursts,
     "framed": framed,
     "coherent": coherent,

@@ -64,6 +64,14 @@ def liquid():
     return [sys.executable, HERE / "run_liquid.py", library]
 
 
+def itpp():
+    library = TOOLS / "peers/itpp.so"
+    library.parent.mkdir(parents=True, exist_ok=True)
+    build = ["c++", "-O3", "-march=native", "-shared", "-fPIC", HERE / "itpp.cpp", "-litpp", "-o", library]
+    from_debian(["g++", "libitpp-dev"], *build)
+    return [sys.executable, HERE / "run_itpp.py", library]
+
+
 def qampy():
     # It builds only with the tools of its day, and takes some minutes over it.
     tools = "numpy==1.24.4 scipy==1.10.1 pythran==0.12.1 beniget==0.4.1 gast==0.5.3 setuptools<70 wheel sphinx"
@@ -85,11 +93,12 @@ class Timing:
     start: float
     """Seconds for the first 12,000 symbols, which include the training."""
     ber: float | None
-    """For a butterfly, over the second half of the run."""
+    """After training or, for a butterfly, over the second half of the run."""
 
     @classmethod
     def checked(cls, job, rate, start, mse, ber):
-        return cls(rate if job.link == "silent" or mse < CONVERGED_MSE else None, start, ber)
+        has_converged = ber < job.most_ber if job.most_ber else mse < CONVERGED_MSE
+        return cls(rate if has_converged or job.link == "silent" else None, start, ber)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,7 +129,9 @@ class Contender:
 
 
 def saved_signal(job, folder):
-    path = Path(folder, f"{hash((job.modulation, job.samples_per_symbol, job.channel, job.link))}.npz")
+    path = Path(
+        folder, f"{hash((job.modulation, job.samples_per_symbol, job.channel, job.link, job.snr_db, job.frame))}.npz"
+    )
     if not path.exists():
         samples, sent = signal(job)
         np.savez(path, samples=samples, sent=sent)
@@ -135,4 +146,5 @@ PEERS = [
     Contender("QAMpy", qampy, ("lms", "cma", "butterfly")),
     Contender("OptiCommPy", opticommpy, ("lms", "dfe", "rls", "cma", "volterra", "viterbi", "butterfly")),
     PADASIP,
+    Contender("IT++", itpp, ("siso",)),
 ]

@@ -50,6 +50,11 @@ def bit_error_rate(output, sent):
     return float(np.mean(rates))
 
 
+def prior_llrs(sent):
+    """What a decoder that is half way there says of BPSK's bits, with 0.49 bit of information in each."""
+    return (np.random.default_rng(1).normal(0, 2, len(sent)) - 2 * sent).astype(np.float32)
+
+
 def measure(equalize, job, seconds_a_run):
     """Symbols a second in the best of several runs, each as long as suits the contender's pace."""
     with np.load(job.signal) as signal:
@@ -59,10 +64,10 @@ def measure(equalize, job, seconds_a_run):
         return equalize(job, samples[: symbols * job.samples_per_symbol], sent[:symbols])
 
     run(SHORTEST_RUN)  # compiles
-    start, _ = run(SHORTEST_RUN)
+    start = run(SHORTEST_RUN)[0]
     symbols = int(np.clip(SHORTEST_RUN * seconds_a_run / max(start, 1e-5), SHORTEST_RUN, len(sent)))
-    seconds, output = min((run(symbols) for _ in range(REPEATS)), key=lambda result: result[0])
-    timing = {"rate": symbols / seconds, "start": start, "ber": None}
+    seconds, output, *ber = min((run(symbols) for _ in range(REPEATS)), key=lambda result: result[0])
+    timing = {"rate": symbols / seconds, "start": start, "ber": ber[0] if ber else None}
     if sent.ndim == 1:
         return timing | {"mse": residual(np.asarray(output).ravel(), sent)}
     sent = sent[:SCORED_RUN]
@@ -71,6 +76,6 @@ def measure(equalize, job, seconds_a_run):
 
 
 def serve(equalize, seconds_a_run=0.1):
-    """Answer with `equalize(job, samples, sent)`, which returns its CPU time and its output for each symbol."""
+    """Answer with `equalize(job, samples, sent)`, which returns its CPU time, its outputs, and perhaps its BER."""
     jobs = [SimpleNamespace(**job) for job in json.load(sys.stdin)]
     print(json.dumps({job.name: measure(equalize, job, seconds_a_run) for job in jobs}))

@@ -2,31 +2,36 @@
 
 import numpy as np
 from briefing import briefing
-from harness import TRAINING_SYMBOLS, serve, timed
+from harness import TRAINING_SYMBOLS, prior_llrs, serve, timed
 
 from unsmear import Equalizer
 
 BLOCK = 65_536
 
 
-def stream(equalizer, samples, reference):
-    """The last blocks of the stream, or all those of several outputs."""
-    blocks, size = [], BLOCK * equalizer.settings.samples_per_symbol
-    for at in range(0, len(samples), size):
-        known = reference[at // size * BLOCK :][:BLOCK]
-        blocks = [*blocks[-1 if samples.ndim == 1 else 0 :], equalizer.process(samples[at : at + size], known)]
-    return blocks
-
-
 def equalize(job, samples, sent):
+    """Each block is put away, outside the time, before the next comes."""
     settings, mode, reference = briefing(job, sent, TRAINING_SYMBOLS)
-    equalizer = Equalizer(**settings)
+    equalizer, seconds, spacing = Equalizer(**settings), 0, job.samples_per_symbol
     equalizer.set_mode(mode)
-    seconds, blocks = timed(stream, equalizer, samples, reference)
-    output = np.zeros_like(sent)
-    for block in [*blocks, equalizer.flush()]:
-        output[block.start : block.start + len(block.soft)] = block.soft
-    return seconds, output * (sent != 0)
+    priors = prior_llrs(sent)[:, None] if job.link == "turbo" else None
+    labels = equalizer.settings.constellation.nearest(sent)
+    output, decisions = np.zeros_like(sent), labels.copy()
+    for at in [*range(0, len(sent), BLOCK), None]:
+        if at is None:
+            block = equalizer.flush()
+        else:
+            more = {} if priors is None else {"prior_llrs": priors[at:][:BLOCK]}
+            took, block = timed(
+                equalizer.process, samples[at * spacing :][: BLOCK * spacing], reference[at:][:BLOCK], **more
+            )
+            seconds += took
+        output[block.start :][: len(block.soft)], decisions[block.start :][: len(block.soft)] = (
+            block.soft,
+            block.decisions,
+        )
+    wrong = np.bitwise_count(decisions ^ labels)[TRAINING_SYMBOLS:][sent[TRAINING_SYMBOLS:] != 0]
+    return seconds, output * (sent != 0), wrong.mean() / equalizer.settings.constellation.bits
 
 
 serve(equalize, seconds_a_run=np.inf)  # the whole signal, since a training symbol costs more than the others
