@@ -9,7 +9,9 @@ WORKDIR /source
 COPY pyproject.toml uv.lock ./
 RUN /opt/uv/bin/uv sync --frozen --no-dev --extra cluster --no-install-project
 COPY . .
-RUN /opt/uv/bin/uv sync --frozen --no-dev --extra cluster --no-editable
+# Ready-made kernels fit only the numba that made them, so the build gets the locked one.
+RUN /opt/uv/bin/uv export --frozen --quiet --no-dev --no-emit-project --no-hashes --output-file locked.txt \
+    && /opt/uv/bin/uv pip install --python /opt/unsmear --no-deps --build-constraints locked.txt .
 
 FROM ${BASE}
 RUN useradd --uid 10001 --create-home unsmear && install -d -o unsmear /data
@@ -21,9 +23,6 @@ ENV PATH=/opt/unsmear/bin:$PATH \
     UNSMEAR_STORE=sqlite:////data/sessions.db
 USER 10001
 WORKDIR /data
-# The cache is keyed by processor type, so on another type these are compiled again instead of being loaded.
-COPY deploy/compile_kernels.py /opt/
-RUN python /opt/compile_kernels.py --all
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \

@@ -18,11 +18,10 @@ NODE_MODULES := $(if $(shell command -v npm),$(JAVASCRIPT)/node_modules)
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
 
-run: .venv/.kernels ## Start the service; ARGS="--port 9000" passes options
+run: .venv/.product ## Start the service; ARGS="--port 9000" passes options
 	@$(BIN)/unsmear serve $(ARGS)
 
 test: install $(NODE_MODULES) ## Run the tests on all cores; ARGS="-k link" passes options to pytest instead
-	$(if $(ARGS),,$(BIN)/python tests/kernels.py)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(or $(ARGS),--numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder)
 
 lint: install $(NODE_MODULES) ## Check style, types, the direction of imports and the lock file
@@ -64,10 +63,6 @@ $(UV):
 
 .venv/.product: pyproject.toml uv.lock | $(UV)
 	$(SYNC) --no-dev --inexact
-	@touch $@
-
-.venv/.kernels: .venv/.product $(shell find dsp -name '*.py')
-	@$(BIN)/python deploy/compile_kernels.py
 	@touch $@
 
 .venv/.development: pyproject.toml uv.lock | $(UV)

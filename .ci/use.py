@@ -1,9 +1,11 @@
 """The main job through each interface of an installed package: Python, the command line and the service."""
 
 import json
+import os
 import platform
 import subprocess
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +14,10 @@ from unsmear import Equalizer, Link
 from unsmear_client import Client
 
 samples, labels = Link(snr_db=14).generate(100_000)
+
+Equalizer().process(samples, labels)
+compiled = [path.name for path in Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*")]
+assert not compiled, f"the wheel's ready-made kernels do not fit: {compiled}"
 
 equalizer = Equalizer(llrs=True)
 equalizer.process(samples, labels)

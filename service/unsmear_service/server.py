@@ -15,6 +15,7 @@ from typing import NoReturn
 import uvicorn
 
 from unsmear import Equalizer
+from unsmear.jit.processors import require_fma
 from unsmear_client.protocol.limits import MAX_MESSAGE_BYTES
 from unsmear_service.api.app import create_app
 from unsmear_service.api.transport import Connection
@@ -26,7 +27,7 @@ from unsmear_service.stores.base import Store, StoreError
 _GRACE_SECONDS = 1  # for open requests, once the server is told to stop
 _HEAD_START_SECONDS = 0.5  # a program that has started the server asks within that, and a person later
 _OPEN_FILES = 24_000  # a stream for each of 10,000 sessions, and as many other connections
-_SWITCH_SECONDS = 0.0005  # so that the compiler's thread holds up the event loop only briefly
+_SWITCH_SECONDS = 0.0005  # so that a thread at work in Python holds up the event loop only briefly
 _TOKEN_BYTES = 24
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 def serve(settings: ServerSettings, announce: Callable[[str, str | None], None]) -> NoReturn:
     """Serve until SIGTERM or SIGINT. `announce` gets the URL, and the token if it is the server's own."""
+    require_fma()
     _set_up_logging(settings.log_level)
     _raise_file_limit()
     # Freeing one large block teaches glibc to reuse such memory. Otherwise each block's arrays are faulted in anew.
@@ -60,7 +62,7 @@ def serve(settings: ServerSettings, announce: Callable[[str, str | None], None])
     except StoreError as error:
         raise OSError(error.message) from None
     logging.shutdown()
-    os._exit(0)  # all is saved, and a thread may be seconds from the end of a compilation
+    os._exit(0)  # all is saved, and a thread may be waiting for a compilation
 
 
 async def token_for(settings: ServerSettings, store: Store) -> str | None:

@@ -43,7 +43,7 @@ def test_a_processor_without_vector_extensions_gives_the_same_bits(tmp_path):
         "import numpy, unsmear; "
         "numpy.save('soft', unsmear.Equalizer(modulation='qpsk').process(**numpy.load('link.npz')).soft)"
     )
-    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic"}
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=plain, check=True)
     np.testing.assert_array_equal(
         np.load(tmp_path / "soft.npy"), Equalizer(modulation="qpsk").process(samples, labels).soft

@@ -1,28 +1,18 @@
 """The structure in docs/architecture.md, added as that page says, works everywhere."""
 
-import hashlib
 import json
-import os
 import re
 import sys
 
 import numpy as np
 
+from copies import Copy
 from manual import ROOT, snippets
 from programs import output_of
 from servers import Server
 from streams import smeared
 
 PAGE = ROOT / "docs/architecture.md"
-
-# Python runs this as it starts, so every process finds the new file in the package and the new line in its list.
-ADDITION = """
-import unsmear.structures
-from unsmear.kinds import STRUCTURES, Listing
-
-unsmear.structures.__path__.append({folder!r})
-STRUCTURES.update({{{line}}})
-"""
 
 USES = """
 import numpy as np
@@ -52,12 +42,10 @@ assert result.metrics.ber < 0.01
 def test_one_file_and_one_line_add_a_structure(tmp_path, monkeypatch):
     (source,) = [snippet for snippet in snippets(PAGE) if "def build" in snippet]
     line = re.search(r'"robust": Listing.*', PAGE.read_text())[0]
-    # Cached kernels are told apart by their classes' names and the package's own sources, which this is not among.
-    module = f"robust_{hashlib.sha256(source.encode()).hexdigest()[:8]}"
-    (tmp_path / f"{module}.py").write_text(source)
-    addition = ADDITION.format(folder=str(tmp_path), line=line.replace('("robust"', f'("{module}"'))
-    (tmp_path / "sitecustomize.py").write_text(addition)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    copy = Copy(tmp_path / "copy")
+    (copy.root / "structures/robust.py").write_text(source)
+    copy.edit("kinds.py", "STRUCTURES = {", f"STRUCTURES = {{{line}")
+    monkeypatch.setenv("PYTHONPATH", copy.variables["PYTHONPATH"])
     samples, labels = smeared(10_000, 13)
     samples = samples.astype(np.float32)
     np.savez(tmp_path / "link.npz", samples=samples, labels=labels)

@@ -145,10 +145,10 @@ def test_seeds_give_unrelated_streams():
     assert max(abs(np.corrcoef(first, np.roll(second, lag))[0, 1]) for lag in range(-16, 17)) < 0.02
 
 
-def test_a_processor_without_vector_extensions_gives_the_same_bits(tmp_path):
+def test_a_processor_without_vector_extensions_gives_the_same_bits():
     links = [POLARISATIONS, AMPLIFIED]
     script = f"import sys, unsmear\nfor one in {links}: sys.stdout.buffer.write(unsmear.Link(**one).generate(5000)[0])"
-    variables = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    variables = os.environ | {"NUMBA_CPU_NAME": "generic"}
     generic = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, check=True).stdout
     assert generic == b"".join(Link(**link).generate(5000)[0].tobytes() for link in links)
 

@@ -1,7 +1,6 @@
 """The block of memory that holds a tree of parts: what kernels work on, and what is saved."""
 
 import ctypes
-import hashlib
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from inspect import getmembers, isfunction
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear.errors import UnsmearError
-from unsmear.jit.compiling import SOURCE_HASH
+from unsmear.jit import processors, sources
 from unsmear.jit.parts import Part, PartType, part_type, type_of
 from unsmear.jit.sharing import Shared, declare
 
@@ -72,7 +71,7 @@ class _Plan(NamedTuple):
 def _plan(places: tuple[tuple[str, tuple[str, int, int]], ...]) -> _Plan:
     layout = dict(places)
     spans = [slice(at, at + length * np.dtype(dtype).itemsize) for dtype, at, length in layout.values()]
-    return _Plan(layout, spans, hashlib.sha256(repr((SOURCE_HASH, layout)).encode()).hexdigest()[:16])
+    return _Plan(layout, spans, sources.hashed(layout))
 
 
 def is_a(view: Part, kind: type[Root]) -> TypeGuard[Root]:
@@ -96,9 +95,10 @@ class Memory(Generic[Root]):
     """
 
     fingerprint: str
-    """Equal for two memories only if the same code works on the same state."""
+    """Equal for two memories only if their state lies alike. `sources` tells whether the same code works on it."""
 
     def __init__(self, root: Root, *, baked: tuple[str, ...] = ()) -> None:
+        processors.require_fma()
         self.layout: Layout = {}
         self.scratch: list[NDArray[Any]] = []
         part = type_of(root)

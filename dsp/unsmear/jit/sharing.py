@@ -4,7 +4,7 @@ Kernels call a `shared` method through a pointer, which `link` must have set bef
 """
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from inspect import getmembers, signature
 from typing import Any
@@ -15,7 +15,8 @@ from numba import types
 from numpy.typing import NDArray
 
 from unsmear.jit.buffers import BufferType
-from unsmear.jit.compiling import LINKED, Function, kernel
+from unsmear.jit.compiling import LINKED, Function
+from unsmear.jit.kernels import Kernel
 from unsmear.jit.parts import Part
 
 _PARAMETERS = {
@@ -39,7 +40,7 @@ class Entry:
 
     def __init__(self, method: Callable[..., None]) -> None:
         self._name, self._pointers = method.__name__, dict[str, ctypes.c_void_p]()
-        self._kernel: Any = kernel(method, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+        self._kernel = Kernel.of(method, no_cpython_wrapper=True)
         self._parameters = [_PARAMETERS[kind] for name, kind in method.__annotations__.items() if name != "return"]
 
     def declare(self, receiver: Any) -> str:
@@ -50,6 +51,9 @@ class Entry:
 
     def signature(self, receiver: Any) -> Any:
         return types.none(receiver, *self._parameters).replace(pysig=signature(self._kernel.py_func))
+
+    def start(self, receiver: Any) -> None:
+        self._kernel.start(self.signature(receiver).args)
 
     def link(self, receiver: Any) -> None:
         if not (pointer := self._pointers[self.declare(receiver)]):
@@ -74,7 +78,7 @@ def shared(method: Function) -> Function:
 @cache
 def declare(part: Any) -> None:
     """For each type of part that is placed."""
-    for _, method in getmembers(part.part_class, lambda member: callable(member) and member in LINKED):
+    for _, method in getmembers(part.part_class, _is_shared):
         LINKED[method].declare(part)
 
 
@@ -83,7 +87,25 @@ def link(view: Any) -> None:
     _link(view._part_type)
 
 
+def link_all(view: Any) -> None:
+    """As `link`, also for every part inside this one."""
+    _link(*_inside(view._part_type))
+
+
+def _inside(part: Any) -> Iterator[Any]:
+    yield part
+    for field in part.fields.values():
+        yield from _inside(field.content) if field.kind == "part" else ()
+
+
 @cache
-def _link(part: Any) -> None:
-    for _, method in getmembers(part.part_class, lambda member: callable(member) and member in LINKED):
-        LINKED[method].link(part)
+def _link(*parts: Any) -> None:
+    entries = [(LINKED[method], part) for part in parts for _, method in getmembers(part.part_class, _is_shared)]
+    for entry, part in entries:  # all at once, each on a core
+        entry.start(part)
+    for entry, part in entries:
+        entry.link(part)
+
+
+def _is_shared(member: Any) -> bool:
+    return callable(member) and member in LINKED

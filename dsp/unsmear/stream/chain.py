@@ -14,6 +14,7 @@ from unsmear.fields import mismatch
 from unsmear.frontend import model as front_end_model
 from unsmear.frontend.raw_input import RawInput
 from unsmear.inputs import check_length
+from unsmear.jit import sources
 from unsmear.jit.memory import Memory
 from unsmear.results import Block, Metrics, ModeSetting
 from unsmear.settings import EqualizerSettings
@@ -23,6 +24,7 @@ from unsmear.stream.core import Core
 from unsmear.stream.frames import Frames
 from unsmear.stream.outputs import Outputs
 from unsmear.stream.synchroniser import Synchroniser
+from unsmear.structures import blueprint
 from unsmear.structures.defaults import resolve
 
 _MAY_DIVERGE = (
@@ -174,7 +176,9 @@ class Chain:
         return self.core.memories + ([self.raw.front_end.memory] if self.raw else [])
 
     def _fingerprint(self) -> str:
-        return "-".join(memory.fingerprint for memory in self._memories())
+        """Covers all code that steers a stream, be it compiled or not. A structure's is imported by its name."""
+        code = sources.of_definition(Chain), sources.of_module(blueprint(self._resolved).__name__)
+        return sources.hashed(code, [memory.fingerprint for memory in self._memories()])
 
     def _models(self) -> saving.Saved:
         saved = self.core.save(self.settings)

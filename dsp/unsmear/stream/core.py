@@ -1,5 +1,6 @@
 """Drives the kernel for samples at a whole number a symbol."""
 
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -17,9 +18,10 @@ from unsmear.engine.summary import to_metrics
 from unsmear.estimation.channel import EARLY
 from unsmear.fields import mismatch
 from unsmear.inputs import check_length
+from unsmear.jit import kernels, workers
 from unsmear.jit.memory import Memory, is_a
 from unsmear.jit.rails import STRIDE
-from unsmear.jit.sharing import link
+from unsmear.jit.sharing import link, link_all
 from unsmear.results import Block, Channel, Event, Metrics, Mode
 from unsmear.settings import EqualizerSettings
 from unsmear.state.engine import Backlog, check_exact, install, to_model
@@ -56,9 +58,9 @@ class Core:
         self.backlog: Backlog | None = None
         self.latency, self.priors = self.shape.reach, PriorQueue(settings.outputs, self.shape.bits)
 
-    def _link(self) -> None:
-        """Get the shared code that the kernel may call. The tracker's waits until the supervisor starts it."""
-        engine, self._linked = self.engine, True
+    def _link(self, arguments: tuple[Any, ...]) -> None:
+        """Get the kernel and the shared code that it may call. The tracker's waits until the supervisor starts it."""
+        engine, is_new = self.engine, kernels.start(run, *arguments)
         link(engine.detector.soft)
         link(engine.detector.soft.posteriors)
         if any(each.active for each in (*self._prior_takers(), *Core._prior_takers(self))):
@@ -70,6 +72,9 @@ class Core:
         for network in (each.detector.soft.branches.network for each in self.engines if self.shape.has_trellis):
             if network.awake:
                 link(network)
+        if is_new:  # a spare core sees to what the stream may need later
+            workers.offer(str(self.memories[0].type), partial(_compile_rare_code, self.settings))
+        self._linked = True
 
     def _prior_takers(self) -> list[Priors]:
         return [engine.detector.soft.posteriors.priors for engine in self.engines]
@@ -103,9 +108,11 @@ class Core:
     def compile(self) -> None:
         """Uses up a new core."""
         self.flush()
+        self.compile_rare_code()
+
+    def compile_rare_code(self) -> None:
         self.supervisors[0].controls.compile()
-        if self.settings.frame or self.settings.preamble_word.start:
-            link(self._prior_takers()[0])
+        link_all(self.engine)
 
     def process(self, samples: NDArray[Any], labels: Reference) -> Block:
         spacing = self.shape.spacing
@@ -182,8 +189,6 @@ class Core:
         llrs = np.empty(size * shape.bits, np.float32) if self.settings.llrs else _NO_FLOATS
         notes = np.empty(size * NOTES, np.float32) if self.leaves_notes else _NO_FLOATS
         events: list[Event] = []
-        if not self._linked:
-            self._link()
         priors = self.priors.floats(start, room + shape.reach) if len(self.priors.rows) else _NO_FLOATS
         chunk, labels, widened, started, count = _NO_SAMPLES, labels.ravel("F"), 0, 0, 0
         while True:
@@ -191,9 +196,10 @@ class Core:
                 chunk = shape.as_floats(samples[widened : widened + _CHUNK // channels]).ravel()
                 widened += len(chunk) // channels
             singles, doubles = (chunk, _NO_SAMPLES) if chunk.itemsize == 4 else (_NO_FLOATS, chunk)
-            taken, started, count, news = run(
-                root, flush, singles, doubles, labels, priors, started, decisions, soft, llrs, notes, count
-            )
+            arguments = root, flush, singles, doubles, labels, priors, started, decisions, soft, llrs, notes, count
+            if not self._linked:
+                self._link(arguments)
+            taken, started, count, news = run(*arguments)
             if news:
                 self._attend()
                 events += self._announce()
@@ -252,6 +258,10 @@ class Core:
     def check_restored(self) -> None:
         for engine in self.engines:
             check_exact(self.shape, engine, self.engine)
+
+
+def _compile_rare_code(settings: Resolved) -> None:
+    Core(settings).compile_rare_code()
 
 
 def least_far_on(modes: list[Any]) -> Mode:

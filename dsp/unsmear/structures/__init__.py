@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class Blueprint(Protocol):
     """What a structure's module defines."""
 
+    __name__: str
+
     def fill_defaults(self, values: dict[str, Any], given: "EqualizerSettings") -> None:
         """Add to `values` the sizes and steps that it lacks."""
 

@@ -80,13 +80,11 @@ class Controls:
         return targets
 
     def compile(self) -> None:
-        """What a stream needs only once its channel moves or distorts."""
+        """The kernels that the supervisor calls: at the end of training, and once a channel distorts."""
+        sparse_taps(np.eye(2, dtype=complex), np.ones((2, 1), complex), 1.0, 1.0)
         if self._shape.has_trellis and self._shape.settings.hidden:
             network = self._detector.soft.branches.network
             Rehearsal(self._shape, network, np.zeros(1, int), 0).go_through(np.zeros(1), 0, 0)
-        sparse_taps(np.eye(2, dtype=complex), np.ones((2, 1), complex), 1.0, 1.0)
-        if self.may_track:
-            link(self._engine.tracker)
 
     def restart(self, blind: bool = False) -> None:
         """Acquire the channel anew."""

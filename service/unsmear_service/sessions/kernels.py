@@ -29,32 +29,35 @@ class Kernels:
     async def admit(self, name: str, settings: EqualizerSettings, *, with_link: bool = False) -> None:
         """As `load`, for a kind of equalizer that a client has just asked for."""
         if name not in self._jobs:
-            if len(self._jobs.keys() - {_LINK, _FADING, _MIXING}) >= self._limit:
+            kinds = self._jobs.keys() - {_LINK, _FADING, _MIXING}
+            if len(kinds) >= self._limit:
                 raise too_many(f"this server has compiled {self._limit} kinds of equalizer: see --max-kernels")
-            if sum(not job.done() for job in self._jobs.values()) >= MAX_COMPILATIONS:
+            if sum(not self._jobs[kind].done() for kind in kinds) >= MAX_COMPILATIONS:
                 raise too_many("too many kernels are being compiled: try again")
         await self.load(name, settings, with_link=with_link)
 
     async def load(self, name: str, settings: EqualizerSettings, *, with_link: bool = False) -> None:
         """See that the kernel of this name is loaded. An equalizer of its own does it, which no session is using."""
         what = f"the {settings.structure} kernel for {settings.rule}"
-        await self._share(name, what, lambda: Equalizer(settings).compile())
+        loads = [self._share(name, what, lambda: Equalizer(settings).compile())]
         if with_link:
-            await self._share(_LINK, "the link's kernel", lambda: Link().generate(0))
-            if settings.outputs > 1:
-                await self._share(_MIXING, "the polarisations' kernel", lambda: Link(inputs=2, outputs=2).generate(0))
-            if settings.complex_samples:  # such a link may be made to fade at any time
-                await self._share(_FADING, "the fading link's kernel", lambda: Link(fading=0).generate(0))
+            loads.append(self._share(_LINK, "the link's kernel", lambda: Link().generate(0)))
+        if with_link and settings.outputs > 1:
+            loads.append(self._share(_MIXING, "the mixing kernel", lambda: Link(inputs=2, outputs=2).generate(0)))
+        if with_link and settings.complex_samples:  # such a link may be made to fade at any time
+            loads.append(self._share(_FADING, "the fading link's kernel", lambda: Link(fading=0).generate(0)))
+        for load in loads:
+            await asyncio.shield(load)
 
     async def idle(self) -> None:
-        """Wait until no kernel is being loaded. numba compiles one at a time, so another would hold those up."""
+        """Wait until no kernel is being loaded, since another would take cores from those."""
         while busy := [job for job in self._jobs.values() if not job.done()]:
             await asyncio.wait(busy)
 
-    async def _share(self, name: str, what: str, work: Callable[[], object]) -> None:
+    def _share(self, name: str, what: str, work: Callable[[], object]) -> asyncio.Future[None]:
         if name not in self._jobs:
             self._jobs[name] = asyncio.create_task(self._compile(name, what, work))
-        await asyncio.shield(self._jobs[name])
+        return self._jobs[name]
 
     async def _compile(self, name: str, what: str, work: Callable[[], object]) -> None:
         loop = asyncio.get_running_loop()
