@@ -44,6 +44,8 @@ class Level(Part):
     """How many that averages."""
     power: float = 1.0
     """The usual power of an input."""
+    aim: float = 1.0
+    """What that is drawn to."""
     latest: float = 1.0
     """And that of the last review."""
     heard: float = 1.0
@@ -70,8 +72,8 @@ class Level(Part):
         store(self.sums, COUNTS, counts)
 
     def follow(self, error: float, variance: float) -> None:
-        """Raise the gain by a little of this share, and draw the power to one: the weights could offset any drift."""
-        error = clipped(error - _LEASH * variance * at_most(self.power - f32(1), 1), 0.25)
+        """Raise the gain by a little of this share, and draw the power to its aim: the weights could offset any drift."""
+        error = clipped(error - _LEASH * variance * at_most(self.power - self.aim, 1), 0.25)
         store(self.settings.values, GAINS, load(self.settings.values, GAINS) * (1 + error * _GAIN_STEP))
 
     @outline

@@ -30,6 +30,8 @@ def set_front(shape: Geometry, engine: Engine, front: Front, distorted: bool) ->
     feedback.adapts[-feedback.count :] = 1
     feedback.adapts[-(front.lookahead + 1) * rails :] = front.sample != FILTERED
     products.adapts[products.width - products.count :] = not distorted
+    # No filter would make up for a change of gain, so a raw sample keeps the level at which it was fitted.
+    engine.intake.level.aim = 1 if front.sample == FILTERED else engine.intake.level.power
     network = trellis.soft.branches.network
     engine.status.distorted = trellis.table.in_use = distorted
     network.awake, network.due, network.history[:] = distorted and bool(network.outer.any()), 0, 0
