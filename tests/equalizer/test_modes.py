@@ -67,3 +67,12 @@ def test_rewinding_keeps_what_was_learnt_and_counts_from_zero(settings, seed):
     decisions = whole(equalizer, samples, labels)[0]
     np.testing.assert_array_equal(decisions[:4900], labels[:4900])
     assert (equalizer.metrics.trained_symbols, equalizer.metrics.bits) == (2000, len(decisions))
+
+
+@pytest.mark.parametrize("detector", ["trellis", "slicer"])
+def test_a_flush_keeps_the_step_size(detector):
+    equalizer = Equalizer(detector=detector)
+    equalizer.process(*smeared(5000, 20))
+    step = equalizer.metrics.step_size
+    equalizer.flush()
+    assert equalizer.metrics.step_size == step > 0

@@ -131,7 +131,11 @@ class Core:
         padding = np.full(((shape.reach + 2 * STRIDE) * shape.spacing, shape.inputs), np.nan, shape.number)
         if following is not None:
             padding[: len(following)] = following[: len(padding)].reshape(-1, shape.inputs)
-        return self._run(True, padding, NO_LABELS, self._owed())
+        steps = [engine.step_size for engine in self.engines]
+        block = self._run(True, padding, NO_LABELS, self._owed())
+        for engine, step in zip(self.engines, steps, strict=True):
+            engine.step_size = step  # the padding teaches nothing, but the rule has not stopped
+        return block
 
     def _owed(self) -> int:
         """Symbols that have come in and are not yet decided."""
