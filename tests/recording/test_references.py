@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import scipy.signal
 
+from chance import draws, over_seeds
 from radio import random_labels, through_channel, turned, with_noise
-from unsmear import EqualizerSettings, UnsmearError
+from unsmear import EqualizerSettings, UnsmearError, equalize
 from unsmear.constellation import CONSTELLATIONS
 from unsmear.recording.notes import observations
 from unsmear.recording.preparation import prepare
@@ -148,3 +149,12 @@ def test_a_loop_too_short_to_learn_distortion_from_is_noted(modulation, name, is
     samples = through_channel(labels, modulation, (1, 0.2), snr_db=25)
     job = prepare(samples, checked_reference(name, settings, None, False), settings, lambda *_: None)
     assert any("a longer pattern" in note for note in observations(job, [], 0)) == is_noted
+
+
+@pytest.mark.parametrize("name", ["prbs7", "prbs9"])
+@over_seeds(12, may_fail=1)
+def test_distortion_is_learnt_from_the_half_of_a_short_loop_that_trains(name, seed):
+    pam4 = CONSTELLATIONS["pam4"]
+    labels = np.resize(Pattern.of_prbs(name, pam4).labels, 13_000)[draws(seed).integers(1000) :]
+    smeared = np.convolve(pam4.points[labels], [0.18, 0.91, 0.37], "same")
+    assert equalize(with_noise(np.tanh(smeared), 26, seed=seed), name, modulation="pam4").after.ber < 0.006

@@ -20,7 +20,7 @@ from unsmear.jit.sharing import link
 from unsmear.structures.geometry import REVIEW, Geometry
 from unsmear.structures.linear import TRUSTED_FOR
 from unsmear.structures.taps import INITIAL, LIVE, RECENT, REVIEWED, TRAINED, TRUSTED, Weights
-from unsmear.supervision.distortion import Design, Designer
+from unsmear.supervision.distortion import TAUGHT, Design, Designer
 from unsmear.supervision.fronts import coding_gain, install_design, keep_design, recall_design, undo_design
 from unsmear.supervision.orders import ALIKE
 from unsmear.supervision.rehearsal import Rehearsal
@@ -138,7 +138,7 @@ class Controls:
     def _design_from_training(self) -> None:
         """There is no trial, since the stream may end or freeze here. The first review is left to the carrier loop."""
         reviews = min(reviews_kept(self._engine), self._schedule.learnt // REVIEW - self._shape.is_complex)
-        if reviews > 0 and (past := recall(self._shape, self._engine, reviews * REVIEW)).known > 1 / 2:
+        if reviews > 0 and (past := recall(self._shape, self._engine, reviews * REVIEW)).known > TAUGHT:
             designer = self.designer(past)
             designs = designer.designs()
             if designs and designer.expected_error(designs[0]) < _UNSURE * self.noise:

@@ -26,6 +26,9 @@ from unsmear.supervision.rehearsal import Rehearsal
 
 Doubles = NDArray[Any]
 
+TAUGHT = 0.4
+"""The share of known symbols from which they alone are fitted. A loop's training half has more, pilots less."""
+
 _FEWEST = 200  # symbols: fewer show no distortion beyond chance
 _ROWS_A_WEIGHT = 12  # with fewer, a fresh filter would be worse than the one in force, which is kept
 _WHITENING = 8  # earlier samples from which a raw one is predicted
@@ -95,7 +98,7 @@ class Designer:
         labels = np.where(known, past.labels % len(shape.points), shape.constellation.nearest(past.beliefs))
         rows = np.arange(max(past.first, shape.settings.taps // shape.spacing, feedback.count, reach), len(labels))
         rows = rows[: len(rows) - shape.settings.delay]
-        if past.known > 1 / 2:  # the decisions after training are those of the linear model, and may well be wrong
+        if past.known > TAUGHT:  # the decisions after training are those of the linear model, and may well be wrong
             rows = rows[np.convolve(known, np.ones(reach))[rows] == reach]
         self.count = len(rows)
         if self.count < _FEWEST:

@@ -16,7 +16,7 @@ from unsmear.estimation.evidence import SURE
 from unsmear.structures.geometry import HISTORY, REVIEW, Geometry
 from unsmear.structures.taps import LIVE, TRAINED, TRUSTED
 from unsmear.supervision.controls import Controls
-from unsmear.supervision.distortion import Design
+from unsmear.supervision.distortion import TAUGHT, Design
 from unsmear.supervision.judge import Rival, Trial
 from unsmear.supervision.orders import GEAR
 
@@ -61,7 +61,7 @@ class Rivals:
         self._may_fit &= may_forget or self._aligned < 0
         self._may_refit = self._may_fit and may_forget
         # Where decisions are always in doubt, what they get wrong would pass for distortion.
-        is_sure = not self._doubtful or self._past.known > 1 / 2
+        is_sure = not self._doubtful or self._past.known > TAUGHT
         is_news = self._worse or (self._past.count >= 2 * status.designed_on if status.distorted else is_sure)
         is_due = self._past.count >= _DESIGNED_IN_TRAINING or not engine.schedule.acquiring
         self._may_design = shape.has_trellis and self._learns and is_news and is_due
@@ -86,7 +86,7 @@ class Rivals:
             self._fitted_to_pilots()
         moves = self._may_refit and self._past.count >= _SHOWN and self._fitted_to_beliefs(steady=not self._trains)
         if self._may_design:
-            self._designed()
+            self._designed(moves)
         return self._worse if not self._tracking and not moves else moves != self._tracking
 
     def turned(self) -> bool:
@@ -207,11 +207,11 @@ class Rivals:
                 break
         return moves
 
-    def _designed(self) -> None:
+    def _designed(self, moves: bool) -> None:
         """For distortion, from the decisions of the best so far. That of a PRBS also looks like late echoes."""
         source, engine = self._trial.best, self._engine
         past = self._trial.review(source)
-        fades = engine.tracker.active and not len(engine.tracker.followed())
+        fades = moves and engine.tracker.active and not len(engine.tracker.followed())  # a preamble starts it too
         if source.evidence < SURE or fades or engine.monitor.alignment.verdict < 0:
             return
         if designs := self._controls.designer(past).designs():
