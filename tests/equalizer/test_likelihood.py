@@ -85,6 +85,27 @@ def test_without_pilots_a_small_step_in_frequency_is_followed_and_a_large_one_fo
     assert equalizer.metrics.phase_ambiguous if abs(step) > 1e-3 else turn.real > 0.99
 
 
+@over_seeds(30, may_fail=1)
+def test_a_narrow_loop_that_a_step_in_frequency_outruns_does_not_slip(seed):
+    samples, labels = smeared(9000, 28, "16qam", tuple(CHANNEL), seed=seed)
+    equalizer, random = Equalizer(modulation="16qam"), draws(seed)
+    steps = random.uniform(3e-4, 6e-4) * (np.arange(9000) > random.integers(6000, 7000))
+    decisions = equalizer.process(spun(samples, steps), labels[:2000]).decisions
+    np.testing.assert_array_equal(decisions[8000:8900], labels[8000:8900])
+    assert not equalizer.metrics.phase_ambiguous
+
+
+@over_seeds(60, may_fail=1)
+def test_sparse_pilots_find_a_channel_that_the_old_model_fits_a_symbol_late(seed):
+    labels = random_labels(13_000, "bpsk", seed)
+    channels = [0.1 + 0.29j, 0.64 - 0.5j, -0.09 - 0.48j], [-0.77 - 0.46j, -0.29 + 0.34j]
+    before, after = (np.convolve(2.0 * labels - 1, taps)[:13_000] for taps in channels)
+    samples = with_noise(spun(np.append(before[:6000], after[6000:]), 1.5e-3), 6, seed=seed)
+    block, metrics, _ = on_pilots(samples, labels, modulation="bpsk")
+    assert np.mean(block.decisions[11_000:] != labels[11_000:]) < 0.05
+    assert (metrics.locked, metrics.phase_ambiguous) == (True, False)
+
+
 @over_seeds(5)
 def test_llrs_fall_while_pilots_disagree_and_it_is_not_locked(seed):
     samples, labels = smeared(12_000, 20, "qpsk", seed=seed)
@@ -176,3 +197,12 @@ def test_the_channel_of_several_streams_and_of_one_that_fades(seed):
         CONSTELLATIONS["qpsk"].points[labels[np.arange(now - 10, now + 10)[:, None] - channel.delays]] @ channel.taps
     )
     assert np.mean(abs(expected - samples[now - 10 : now + 10]) ** 2) < 0.03
+
+
+@pytest.mark.parametrize("modulation", ["bpsk", "16qam"])
+@over_seeds(12)
+def test_training_finds_any_carrier_offset(modulation, seed):
+    samples, labels = smeared(4000, 24, modulation, tuple(CHANNEL), seed=seed)
+    equalizer, offset = Equalizer(modulation=modulation, training_symbols=300), draws(seed).uniform(-0.5, 0.5)
+    equalizer.process(spun(samples, offset), labels)
+    assert (equalizer.metrics.bit_errors, equalizer.metrics.carrier_offset) == (0, pytest.approx(offset, abs=1e-3))

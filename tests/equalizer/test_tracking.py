@@ -75,14 +75,6 @@ def test_scattered_pilots_alone_acquire_a_fading_channel_within_some_hundreds_of
     assert wrong < 0.1
 
 
-@pytest.mark.parametrize("offset", [0.04, -0.04])
-@over_seeds(4)
-def test_the_widest_carrier_offset_is_pulled_in(offset, seed):
-    equalizer = Equalizer(modulation="qpsk")
-    equalizer.process(*Link(modulation="qpsk", channel=[1, 0.4j], carrier_offset=offset, seed=seed).generate(4000))
-    assert equalizer.metrics.bit_errors == 0
-
-
 @over_seeds(4)
 def test_the_step_rises_with_the_doppler_spread(seed):
     slow, fast = (with_pilots(*fading(30_000, 20, spread, seed=seed))[1].step_size for spread in (3e-5, 1.5e-3))

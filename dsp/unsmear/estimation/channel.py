@@ -18,7 +18,7 @@ from unsmear.estimation.least_squares import ridged, solve, windows
 from unsmear.estimation.sparsity import sparse_taps
 
 WIDEST_OFFSET = 0.04
-"""In cycles a symbol. Beyond it a symbol's own pulse turns, and it takes the front end."""
+"""In cycles a symbol: as far as a short word or scattered pilots are searched, since they fit many frequencies."""
 SPAN = 16
 """Symbols that a channel is taken to last."""
 PRECURSORS = (0, 3, 7)
@@ -196,7 +196,7 @@ def fit_channel(
     return fit
 
 
-def frequencies(samples: Complexes, symbols: Symbols) -> tuple[Doubles, Doubles, float]:
+def frequencies(samples: Complexes, symbols: Symbols, widest: float = WIDEST_OFFSET) -> tuple[Doubles, Doubles, float]:
     """Where the symbols explain most of these inputs' samples, the best first, in turns a symbol. Evenly spaced pilots
     fit a frequency and its aliases alike. Also returns the evidence for each, and that for no offset.
     """
@@ -204,7 +204,8 @@ def frequencies(samples: Complexes, symbols: Symbols) -> tuple[Doubles, Doubles,
     if not live:
         return np.empty(0), np.empty(0), 0.0
     steps = _STEPS_A_BIN[symbols.count > _SHORT] * symbols.count
-    left = reduce(np.multiply, (_unexplained(symbols, each, steps) ** (1 / len(live)) for each in live)).min(axis=0)
+    shares = (_unexplained(symbols, each, steps, widest) ** (1 / len(live)) for each in live)
+    left = reduce(np.multiply, shares).min(axis=0)
     before, at, after, size = left[:-2], left[1:-1], left[2:], len(symbols.gram) * len(live)
     peaks = np.flatnonzero((at < before) & (at <= after))
     peaks = peaks[np.argsort(at[peaks])]
@@ -214,7 +215,7 @@ def frequencies(samples: Complexes, symbols: Symbols) -> tuple[Doubles, Doubles,
     return places / steps, evidence[:-1], float(evidence[-1])
 
 
-def _unexplained(symbols: Symbols, samples: Complexes, steps: int) -> Doubles:
+def _unexplained(symbols: Symbols, samples: Complexes, steps: int, widest: float) -> Doubles:
     """The share of the energy that a fit leaves, for each choice of precursors and each frequency that may be.
 
     The samples are whitened first. That takes out an offset, which does not turn with the carrier, and a tone, which
@@ -223,7 +224,7 @@ def _unexplained(symbols: Symbols, samples: Complexes, steps: int) -> Doubles:
     past = windows(np.concatenate([np.zeros(_WHITENER), samples - samples.sum() / len(samples)]), _WHITENER + 1).copy()
     whitener = np.linalg.inv(ridged(past.conj().T @ past, _RIDGE))[:, -1]
     shifted = (past @ (whitener / whitener[-1]))[np.arange(symbols.count) + EARLY - np.array(PRECURSORS)[:, None]]
-    reach = math.ceil(WIDEST_OFFSET * steps) + 1  # a peak needs a neighbour on either side
+    reach = math.ceil(widest * steps) + 1  # a peak needs a neighbour on either side
     spectra = np.fft.fft(shifted[:, None] * symbols.basis, steps)[..., np.arange(-reach, reach + 1)]
     energies = _energies(shifted.T)[:, None] + _LEAST_NOISE
     shares: Doubles = np.maximum((energies - _energies(spectra)) / energies.max(), _LEAST_NOISE)
@@ -231,9 +232,10 @@ def _unexplained(symbols: Symbols, samples: Complexes, steps: int) -> Doubles:
 
 
 def evident_offset(samples: Complexes, symbols: Symbols) -> float:
-    """The likeliest frequency if it is surely better than none, or else zero."""
-    found, evidence, without = frequencies(samples, symbols)
-    return float(found[0]) if len(found) and evidence[0] > without + SURE else 0.0
+    """The likeliest frequency if it is surely better than none, or else zero. A long run of symbols may show any."""
+    found, evidence, without = frequencies(samples, symbols, WIDEST_OFFSET if symbols.count < _SHORT else 1 / 2)
+    evidence = evidence - SURE * (abs(found) > WIDEST_OFFSET)  # a pattern that repeats has aliases
+    return float(found[evidence.argmax()]) if len(found) and evidence.max() > without + SURE else 0.0
 
 
 def _energies(values: Complexes) -> Doubles:

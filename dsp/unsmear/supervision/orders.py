@@ -16,7 +16,7 @@ GEAR = 32
 
 _BLIND_GEARS = ((1.0, False), (1.0, False), (0.25, False), (1.0, True))  # shares of the step, and whether it is RDE
 BLIND_ROUND = GEAR * len(_BLIND_GEARS)
-_JUMP = 2.5  # times the usual NMSE: six deviations up for one review
+_JUMP = 1.75  # times the usual NMSE: six deviations up for one review
 _LEAST_JUMP = 1 / 30  # of the NMSE: a smaller one costs no errors
 _NOISIER = 1.4  # times the tracker's error: four deviations of that mean
 _NEGLIGIBLE = 0.003  # an NMSE below which no change matters

@@ -238,7 +238,8 @@ class Supervisor:
 
     def _wait(self, age: int) -> int:
         """Reviews until the next trial, if nothing calls for one sooner."""
-        if self._status.unsettled or not self._status.locked:
+        is_unproven = self._monitor.pilots > 0 and self._monitor.alignment.verdict < 1  # few pilots need a long trial
+        if self._status.unsettled or is_unproven or not self._status.locked:
             return min(age, _LOOK_BACK + age // _BACKOFF)
         if self._schedule.acquiring or self._engine.tracker.active:
             return (_BACKOFF - 1) * age
@@ -254,7 +255,13 @@ class Supervisor:
         if may_be_deaf and self._try(_BACKOFF, Rivals.since_a_change)[1]:
             self._status.since = self._monitor.reviews - _BACKOFF
             return True
-        return any(self._try(age, Rivals.since_a_change) if age else self._try(_LOOK_BACK, Rivals.across_a_change))
+        # A loop may slip some reviews after a step in frequency. With no pilots, only a replay can undo that.
+        may_have_slipped = age < _LOOK_BACK and self.controls.is_worse and not self._monitor.pilots
+        if not age or (may_have_slipped and self._monitor.alignment.verdict > 0):
+            is_worse, replaced = self._try(_LOOK_BACK, Rivals.across_a_change)
+            if replaced or not age:
+                return is_worse or replaced
+        return any(self._try(age, Rivals.since_a_change))
 
     def _hears_symbols(self) -> bool:
         count = reviews_kept(self._engine) * REVIEW
