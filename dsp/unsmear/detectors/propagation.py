@@ -62,23 +62,25 @@ class Propagation:
         self._weights, self._sums = np.zeros((2, len(known), width), np.float32)
 
     def run(self, band: Complexes, matched: Complexes, passes: int) -> bool:
-        """For the likelihood exp(2 Re zᴴx - xᴴGx), with z `matched` and G[t, t - k] at `band[t, k]`.
+        """For the likelihood exp(2 Re zᴴx - xᴴGx), with z `matched` and G[t, t - k] at `band[t, k]`. It uses those up.
 
         Returns whether every symbol has settled.
         """
-        rails = self._constellation.rails
+        rails, width = self._constellation.rails, band.shape[1]
         if rails == 1:
-            band, matched = band.real.astype(complex), matched.real.astype(complex)
-        scratch = np.zeros((2, len(band) + band.shape[1], band.shape[1]), complex)
-        for _ in range(passes):
-            estimates = matched + self._stand_ins * (rails / 2) / self._spreads
-            _solve(band, (rails / 2) / self._spreads, estimates, scratch[0], scratch[1])
-            state = self._stand_ins, self._spreads, self.means, self.variances, self._weights
-            _match(self._points, rails / 2, self._is_known, estimates, scratch[1, :, 0].real.copy(), *state)
-            self._sums += self._weights
-            if self.variances.max(initial=0) < _SETTLED:
-                return True
-        return False
+            band.imag, matched.imag = 0, 0
+        _take_out_known(band, matched, self._is_known, self.means)
+        # Symbols with enough known ones between them have nothing to do with each other, and most settle early.
+        unknown = np.flatnonzero(~self._is_known)
+        starts, ends = (
+            np.diff(unknown, **{side: edge}) >= width
+            for side, edge in (("prepend", -width), ("append", len(band) + width))
+        )
+        stretches = np.column_stack([unknown[starts], unknown[ends] + 1])
+        state = self._stand_ins, self._spreads, self.means, self.variances, self._weights, self._sums
+        scratch = np.zeros_like(matched), np.zeros_like(band), np.zeros_like(band)
+        _propagate(self._points, rails / 2, self._is_known, band, matched, stretches, passes, *state, *scratch)
+        return bool(self.variances.max(initial=0) < _SETTLED)
 
     def llrs(self) -> NDArray[np.float32]:
         """Zero for a known symbol. Each pass has a say, since the last alone is too sure of what it has got wrong."""
@@ -87,14 +89,67 @@ class Propagation:
 
 
 @kernel
-def _solve(band: Complexes, ridges: Doubles, values: Complexes, factor: Complexes, inverse: Complexes) -> None:
-    """With A = G + `ridges` = L D Lᴴ, turn `values` into A⁻¹ times them, and find A⁻¹'s band (Takahashi).
+def _take_out_known(band: Complexes, matched: Complexes, known: NDArray[np.bool_], means: Complexes) -> None:
+    for row in range(len(band)):
+        for back in range(1, min(band.shape[1], row + 1)):
+            if known[row] or known[row - back]:
+                matched[row] -= band[row, back] * means[row - back] * known[row - back]
+                matched[row - back] -= band[row, back].conjugate() * means[row] * known[row]
+                band[row, back] = 0
 
-    `factor[t, k]` is L[t, t - k], with 1 / D in place of the ones, and `inverse[t, k]` is A⁻¹[t + k, t].
+
+@kernel
+def _propagate(
+    points: Floats,
+    half: float,
+    known: NDArray[np.bool_],
+    band: Complexes,
+    matched: Complexes,
+    stretches: NDArray[np.intp],
+    passes: int,
+    stand_ins: Complexes,
+    spreads: Doubles,
+    means: Complexes,
+    variances: Doubles,
+    weights: Floats,
+    sums: Floats,
+    estimates: Complexes,
+    factor: Complexes,
+    inverse: Complexes,
+) -> None:
+    """`half` is that of the rails, which turns a precision into the inverse of a variance."""
+    for stretch in range(len(stretches)):
+        first, last = stretches[stretch, 0], stretches[stretch, 1]
+        for left in range(passes, 0, -1):
+            for at in range(first, last):
+                estimates[at], factor[at, 0] = matched[at] + stand_ins[at] * (half / spreads[at]), half / spreads[at]
+            _solve(band[first:last], estimates[first:last], factor[first:last], inverse[first:last])
+            doubt = 0.0
+            for at in range(first, last):
+                if not known[at]:
+                    moved = _match(
+                        points, half, estimates[at], inverse[at, 0].real, stand_ins[at], spreads[at], weights[at]
+                    )
+                    stand_ins[at], spreads[at], means[at], variances[at] = moved
+                    doubt = max(variances[at], doubt)
+            say = f32(left if doubt < _SETTLED else 1)  # that of the passes which it spares, too
+            for at in range(first * weights.shape[1], last * weights.shape[1], LANES):
+                store(sums, at, fma(load(weights, at), say, load(sums, at)))
+            if doubt < _SETTLED:
+                break
+
+
+@kernel
+def _solve(band: Complexes, values: Complexes, factor: Complexes, inverse: Complexes) -> None:
+    """With A = G + R = L D Lᴴ, turn `values` into A⁻¹ times them, and find A⁻¹'s band (Takahashi).
+
+    `factor[t, 0]` brings the diagonal R. `factor[t, k]` becomes L[t, t - k], with 1 / D in place of the ones, and
+    `inverse[t, k]` A⁻¹[t + k, t].
     """
     count, width = band.shape
     for row in range(count):
-        pivot = band[row, 0].real + ridges[row]
+        ridge = factor[row, 0].real
+        pivot = band[row, 0].real + ridge
         for back in range(min(width - 1, row), 0, -1):
             entry = band[row, back]
             for further in range(back + 1, min(width, row + 1)):
@@ -102,7 +157,7 @@ def _solve(band: Complexes, ridges: Doubles, values: Complexes, factor: Complexe
             inverse[0, back], factor[row, back] = entry, entry * factor[row - back, 0].real
             pivot -= square(entry) * factor[row - back, 0].real
             values[row] -= factor[row, back] * values[row - back]
-        factor[row, 0] = 1 / max(pivot, ridges[row])
+        factor[row, 0] = 1 / max(pivot, ridge)
     for row in range(count - 1, -1, -1):
         reach, own, value = min(width, count - row), factor[row, 0].real, values[row] * factor[row, 0].real
         for ahead in range(1, reach):
@@ -138,29 +193,19 @@ def _moments(points: Floats, centre: complex, precision: float, weights: Floats)
     return mean, total(squares) / total(whole) - square(mean)
 
 
-@kernel
+@inline
 def _match(
-    points: Floats,
-    half: float,
-    known: NDArray[np.bool_],
-    estimates: Complexes,
-    doubts: Doubles,
-    stand_ins: Complexes,
-    spreads: Doubles,
-    means: Complexes,
-    variances: Doubles,
-    weights: Floats,
-) -> None:
-    """`half` is that of the rails, which turns a precision into the inverse of a variance."""
-    for at in range(len(known)):
-        if not known[at]:
-            own = half / spreads[at]
-            precision = max(1 / doubts[at] - own, 1e-6)  # of what the samples and the other symbols say
-            pull = estimates[at] * (1 / doubts[at]) - stand_ins[at] * own
-            mean, variance = _moments(points, pull * (1 / precision), precision, weights[at])
-            means[at], variances[at] = mean, max(variance, _CERTAIN)
-            wary = half / (variances[at] + _WARINESS / precision)
-            needed = wary - precision
-            if needed > half:
-                stand_ins[at] += _DAMPING * ((mean * wary - pull) * (1 / needed) - stand_ins[at])
-                spreads[at] += _DAMPING * (half / needed - spreads[at])
+    points: Floats, half: float, estimate: complex, doubt: float, stand_in: complex, spread_out: float, weights: Floats
+) -> tuple[complex, float, complex, float]:
+    """A symbol's next stand-in with its spread, and its mean and variance."""
+    own = half / spread_out
+    precision = max(1 / doubt - own, 1e-6)  # of what the samples and the other symbols say
+    pull = estimate * (1 / doubt) - stand_in * own
+    mean, variance = _moments(points, pull * (1 / precision), precision, weights)
+    variance = max(variance, _CERTAIN)
+    wary = half / (variance + _WARINESS / precision)
+    needed = wary - precision
+    if needed > half:
+        stand_in += _DAMPING * ((mean * wary - pull) * (1 / needed) - stand_in)
+        spread_out += _DAMPING * (half / needed - spread_out)
+    return stand_in, spread_out, mean, variance

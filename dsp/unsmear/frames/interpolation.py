@@ -7,7 +7,7 @@ from unsmear.constellation import NO_LABEL, Constellation, Reference
 from unsmear.detectors.propagation import Propagation, Stream, normal_equations
 from unsmear.estimation.channel import EARLY, SPAN
 from unsmear.estimation.cholesky import Complexes
-from unsmear.estimation.fading import CELL, DELAYS, Fading
+from unsmear.estimation.fading import CELL, DELAYS, Fading, Profile
 
 _MARGIN = 4 * CELL  # symbols that are detected on either side of those wanted, since the ends lack neighbours
 _PASSES = (3, 3, 6)  # of the detector, between which the channel is fitted again
@@ -15,16 +15,27 @@ _IMPULSE = 30  # times the mean power, which no fade reaches
 
 
 def between_probes(
-    samples: Complexes, known: Reference, wanted: slice, constellation: Constellation, gap: int
+    samples: Complexes,
+    frequency: float,
+    known: Reference,
+    wanted: slice,
+    constellation: Constellation,
+    gap: int,
+    profiles: list[Profile],
 ) -> NDArray[np.float32] | None:
     """The LLRs of the `wanted` symbols, unless the channel stands still or is too fast for probes that are `gap` apart.
 
-    `samples` has a row for each symbol and a column for each stream.
+    `samples` has a row for each symbol and a column for each stream. The `profiles` are brought up to date.
     """
     labels = np.pad(known, (SPAN - 1, EARLY), constant_values=NO_LABEL)
     beliefs = Propagation(constellation, labels)
     streams = [stream for stream in map(_levelled, samples.T) if stream.any()]
-    fits = [fit for stream in streams if len((fit := Fading(stream, beliefs.means, beliefs.variances, gap)).delays)]
+    starts = profiles if len(profiles) == len(streams) else [None] * len(streams)
+    tried = [
+        Fading(stream, frequency, beliefs.means, beliefs.variances, gap, start)
+        for stream, start in zip(streams, starts, strict=True)
+    ]
+    fits, profiles[:] = [fit for fit in tried if len(fit.delays)], []
     if not any(fit.moves for fit in fits) or any(fit.is_too_fast for fit in fits):
         return None
     first, last = max(wanted.start - _MARGIN, 0), min(wanted.stop + _MARGIN, len(known))
@@ -36,6 +47,7 @@ def between_probes(
             fit.refit(beliefs.means, beliefs.variances)
         if detector.run(*normal_equations([_stream(fit, first, last) for fit in fits], len(DELAYS)), passes):
             break
+    profiles[:] = [fit.profile for fit in tried]
     return detector.llrs()[wanted.start - first + SPAN - 1 :][: wanted.stop - wanted.start]
 
 

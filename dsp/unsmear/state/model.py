@@ -13,6 +13,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from unsmear.estimation.fading import Profile
 from unsmear.fields import Count, Integers, NonNegative, Octets, Positive, Real, Reals, Single, Singles
 from unsmear.results import Mode, ModeSetting
 
@@ -276,6 +277,8 @@ class FrameState:
     """Of the path that was then the strongest."""
     is_news: bool = False
     interpolates: bool = False
+    profiles: list[Profile] = field(default_factory=list)
+    """Of each stream's fading, as the last hop showed it."""
 
 
 @dataclass(kw_only=True)

@@ -103,7 +103,8 @@ class Core:
 
     def _await_priors(self) -> None:
         for priors in self._prior_takers():
-            priors.active, self._linked = True, False
+            self._linked &= priors.active
+            priors.active = True
 
     def compile(self) -> None:
         """Uses up a new core."""

@@ -10,7 +10,7 @@ from unsmear.detectors.priors import FINAL
 from unsmear.engine.carrier import FREQUENCY
 from unsmear.engine.past import recall, reviews_kept
 from unsmear.engine.schedule import BLIND_MODE, FROZEN, MODES
-from unsmear.estimation.channel import EARLY, SPAN, sample_phases
+from unsmear.estimation.channel import EARLY, SPAN
 from unsmear.estimation.fading import CELL
 from unsmear.fields import mismatch
 from unsmear.frames.interpolation import between_probes
@@ -49,7 +49,9 @@ class Frames(Holding):
         if self._gap:
             known = np.resize(self._frame[:, 0], _HOP)
             fading = np.cos(np.arange(_HOP) / _HOP) * (self._points(known) + (known == NO_LABEL))
-            between_probes(fading[:, None] + 0j, known, slice(0, CELL), self._core.shape.constellation, self._gap)
+            between_probes(
+                fading[:, None] + 0j, 0, known, slice(0, CELL), self._core.shape.constellation, self._gap, []
+            )
 
     def _points(self, labels: Reference) -> NDArray[Any]:
         points = self._core.shape.points
@@ -129,13 +131,13 @@ class Frames(Holding):
         samples = np.full((size, rows.shape[1]), np.nan, complex)
         samples[self._around - before :][: len(rows)] = rows
         frequency = core.engine.intake.carrier.motion.values.item(FREQUENCY)
-        turns = sample_phases(frequency * np.arange(size), frequency, self._spacing, core.shape.inputs)
-        samples = (samples - np.nanmean(rows, axis=0)) * np.exp(-2j * np.pi * turns)
         known, wanted = (
             self._pilots(-self._around, size - self._around)[:, 0],
             slice(self._around, self._around + count),
         )
-        llrs = between_probes(samples, known, wanted, core.shape.constellation, self._gap)
+        llrs = between_probes(
+            samples, frequency, known, wanted, core.shape.constellation, self._gap, self._state.profiles
+        )
         if llrs is not None:
             core.add_priors(core.started, np.nan_to_num(llrs)[:, None], FINAL)
         return llrs is not None
