@@ -71,5 +71,5 @@ def _fragment(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
 def _call(function: Callable[..., Any], context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     fragment = _fragment(function, signature.args)
-    context.add_linking_libs([fragment.library, *fragment.library.callees()])
+    fragment.library.link_into(context.active_code_library)
     return context.call_internal(builder, fragment.fndesc, fragment.signature, arguments)

@@ -1,6 +1,5 @@
 """Compiles the small functions that a kernel is made of, with as little of numba's work as they need."""
 
-import gc
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -31,22 +30,17 @@ _RESOLVED: dict[Any, Any] = {}
 
 
 class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
-    """Saves two things that would each take a fifth of the time: the collector's going over the fragments, which all
-    stay, and working out again and again what a float times a float gives.
-    """
+    """Works out only once what a float times a float gives, and the like."""
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        typing, collecting = self.state.typingctx, gc.isenabled()
+        typing = self.state.typingctx
         if "resolve_function_type" in vars(typing):  # a kernel that another one calls
             return super().compile_extra(function)
         typing.resolve_function_type = partial(_resolve_once, typing.resolve_function_type)
-        gc.disable()
         try:
             return super().compile_extra(function)
         finally:
             del typing.resolve_function_type
-            if collecting:
-                gc.enable()
 
 
 def _resolve_once(resolve: Callable[..., Any], function: Any, arguments: Any, keywords: Any) -> Any:
@@ -70,9 +64,9 @@ class _FragmentCompiler(compiler.CompilerBase):  # type: ignore[misc]
 
 
 class _FragmentLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """Code that is only ever linked into a kernel, which links in its `callees` too and optimises it all once.
+    """Code that is only ever linked into a kernel, which links in its callees too and optimises it all once.
 
-    numba would link, optimise and assemble every function together with all that it calls: four fifths of the time.
+    numba would link, optimise and assemble every function together with all that it calls.
     """
 
     def add_ir_module(self, module: Any) -> None:
@@ -81,14 +75,13 @@ class _FragmentLibrary(JITCodeLibrary):  # type: ignore[misc]
                 function.attributes.add("noinline")
         super().add_ir_module(module)
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
     def finalize(self) -> None:
         self._finalized = True
 
-    def callees(self) -> list[Any]:
-        return list(dict.fromkeys(self._linking_libraries))
+    def link_into(self, caller: Any) -> None:
+        """The linker drops a function that nothing calls yet, so each must come after all that call it."""
+        own = [self, *self._linking_libraries]
+        caller._linking_libraries[:] = [each for each in caller._linking_libraries if each not in own] + own
 
 
 @cache
