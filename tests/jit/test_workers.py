@@ -72,3 +72,17 @@ if child := os.fork():
     sys.exit(os.waitpid(child, 0)[1])
 """
     assert not outcome(tmp_path, before)[0]
+
+
+def test_a_worker_gives_way_to_a_program_that_is_at_work(tmp_path):
+    after = """
+import functools, time
+(worker,) = psutil.Process().children()
+workers.submit("long", functools.partial(time.sleep, 90))
+time.sleep(2 * workers._LOOK_SECONDS)
+assert worker.nice() == os.nice(0)
+workers._AT_WORK /= 10  # the other tests leave it little of a core
+while worker.nice() < min(os.nice(0) + 1, 19):
+    pass
+"""
+    outcome(tmp_path, after=after)

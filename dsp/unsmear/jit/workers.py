@@ -19,8 +19,11 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 _MOST_WORKERS = 8  # a kind of equalizer has work for no more
-_IDLE_SECONDS = 30  # a worker that is still there saves the next kind its imports
+_IDLE_SECONDS = 30.0  # a worker that is still there saves the next kind its imports
+_BUSY_SECONDS = 30  # some five kinds, each of which adds 100 MB to a worker
 _WATCH_SECONDS = 0.1  # for which a worker may outlive a program that was killed
+_AT_WORK, _LOOK_SECONDS = 0.25, 0.5  # a program that uses this share of a core for so long is not just waiting
+_NICER = 10  # which leaves the program nine tenths of a core that both want
 
 
 class _Pool:
@@ -51,18 +54,20 @@ class _Pool:
             self._threads += 1
 
     def _attend(self) -> None:
-        """Hand jobs to one worker, until there are none or it fails."""
-        job, process = None, None
+        """Hand jobs to one worker, until there are none, or it has done its share, or it fails."""
+        job, process, busy, patience = None, None, 0.0, _IDLE_SECONDS
         try:
-            job, work = self._queue.get(timeout=_IDLE_SECONDS)
-            ours, theirs = Pipe()
-            with ours:
-                with theirs:
-                    self._processes.add(process := _start(theirs.fileno()))
-                while True:
-                    ours.send(work)
-                    job.set_result(ours.recv())
-                    job, work = self._queue.get(timeout=_IDLE_SECONDS)
+            while busy < _BUSY_SECONDS:
+                job, work = self._queue.get(timeout=patience)
+                if not process:
+                    process, connection = _start()
+                    self._processes.add(process)
+                started = time.monotonic()
+                connection.send(work)
+                if _gives_way(process, connection):
+                    patience = _LOOK_SECONDS  # it cannot get its priority back, so later kinds get a new worker
+                job.set_result(connection.recv())
+                busy += time.monotonic() - started
         except Exception:  # whoever waits does the work itself, and so meets any error that lies in it
             if job and not job.done():
                 job.set_result(None)
@@ -93,17 +98,31 @@ def _cores() -> int:
     return min(int(cpu_count()), _MOST_WORKERS)
 
 
-def _start(connection: int) -> subprocess.Popen[bytes]:
+def _start() -> tuple[subprocess.Popen[bytes], Connection]:
     """In a group of its own, so that Ctrl-C in a notebook loses none of its work."""
-    return subprocess.Popen(
-        [sys.executable, "-P", "-c", f"from {__name__} import work; work({connection}, {os.getpid()})"],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        pass_fds=[connection],
-        process_group=0,
-    )
+    ours, theirs = Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import work; work({theirs.fileno()}, {os.getpid()})"],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            process_group=0,
+        )
+    return process, ours
+
+
+def _gives_way(process: subprocess.Popen[bytes], connection: Connection) -> bool:
+    """Wait for its answer. Lower its priority if the program is at work, but not otherwise: others could starve it."""
+    used, lowered = time.process_time(), False
+    while not connection.poll(_LOOK_SECONDS):
+        before, used = used, time.process_time()
+        if used - before > _AT_WORK * _LOOK_SECONDS:
+            os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + _NICER)
+            lowered = True
+    return lowered
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
@@ -115,7 +134,7 @@ def work(descriptor: int, parent: int) -> None:
     """A worker's life."""
     _POOL.is_open, connection = False, Connection(descriptor)
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
-    gc.disable()  # nearly all that the compiler makes stays in use
+    gc.disable()  # it would take a tenth of the time
     while True:
         connection.send(connection.recv()())
 
