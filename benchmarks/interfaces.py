@@ -131,31 +131,6 @@ def two_cores():
     yield "Two simulated sessions on two cores", rate(two), f"one session, {rate(one)}", *verdict(two / one, 1.8)
 
 
-def start_up():
-    def first_decision(**variables):
-        with tempfile.TemporaryDirectory() as folder:
-            server = Server(folder)
-            server.variables |= variables
-            with Client(server.url) as client:
-                start = time.perf_counter()
-                with server, client.create().connect() as stream:
-                    assert len(stream.process(SAMPLES[:128], TRAINING[:128]).decisions)
-                    return time.perf_counter() - start, server.log.read_text()
-
-    imports = median(seconds(lambda: command(sys.executable, "-c", "import numba, fastapi"), 5))
-    against = f"importing numba and FastAPI, {duration(imports)}"
-    script = "import unsmear; unsmear.Equalizer().process([1.0] * 128)"
-    for name, warm in (
-        ("`unsmear serve`", median(first_decision()[0] for _ in range(5))),
-        ("Python", median(seconds(lambda: command(sys.executable, "-c", script), 5))),
-    ):
-        yield f"Start to first decision, {name}", duration(warm), against, *verdict(warm / imports, 2, at_most=True)
-    with tempfile.TemporaryDirectory() as cache:
-        cold, log = first_decision(NUMBA_CACHE_DIR=cache)
-    notice = "says" if "compiling" in log.lower() else "**does not say**"
-    yield f"The very first start, which {notice} that it is compiling", duration(cold), "", *NO_TARGET
-
-
 def rest():
     with running() as server, Client(server.url) as client:
         session, modes = client.create(), itertools.cycle(("frozen", "auto"))
@@ -186,7 +161,7 @@ def command_line():
             yield name, duration(min(seconds(lambda a=arguments: command(UNSMEAR, *a), 2))), "", *NO_TARGET
 
 
-PATHS = [websocket, text_frames, round_trip, one_sample, link, two_cores, start_up, rest, command_line]
+PATHS = [websocket, text_frames, round_trip, one_sample, link, two_cores, rest, command_line]
 
 
 def table(wanted):

@@ -9,6 +9,7 @@ import equalizers
 import features
 import interfaces
 import kills
+import starts
 import tables
 from contenders import PEERS
 
@@ -19,6 +20,7 @@ def main():
         "butterfly": lambda _: equalizers.butterflies([] if options.no_peers else PEERS),
         "untuned": equalizers.untuned,
         "interfaces": interfaces.table,
+        "starts": starts.table,
         "features": features.table,
         "capacity": capacity.table,
         "kills": kills.table,

@@ -8,10 +8,10 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from cluster.loopback import Cluster
-from servers import UNSMEAR, Process, Server
+from servers import UNSMEAR, Process, Server, wait_for
 from unsmear import Equalizer, Link
 
-__all__ = ["UNSMEAR", "Cluster", "Process", "Server", "running"]
+__all__ = ["UNSMEAR", "Cluster", "Process", "Server", "running", "wait_for"]
 
 
 @contextlib.contextmanager
