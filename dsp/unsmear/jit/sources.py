@@ -137,6 +137,6 @@ def _plain(node: object, found: list[ast.AST], typed: bool = True) -> str:
     fields = (
         f"{name}={_plain(value, found, typed)}"
         for name, value in ast.iter_fields(node)
-        if value not in (None, []) and (typed or name not in ("annotation", "returns"))
+        if (value or name == "value") and (typed or name not in ("annotation", "returns"))
     )
     return f"{type(node).__name__}({','.join(fields)})"
