@@ -177,6 +177,7 @@ def test_named_channels_have_unit_gain(name):
         ({"snr_db": float("inf")}, "snr_db"),
         ({"snr": 3}, "snr"),
         ({"modulation": "pam4"}, "cannot change"),
+        ({"modulation": "pi/2-bpsk"}, "carrier_offset=0.25"),
         ({"seed": 1}, "cannot change"),
         ({"carrier_offset": 0.01}, "complex_samples"),
         ({"fading": 0.001}, "complex_samples"),

@@ -106,7 +106,8 @@ class LinkSettings(BaseModel):
 
     @model_validator(mode="after")
     def _check_constellation(self) -> Self:
-        constellation_of(self.modulation, self.priors)
+        if spin := self.constellation.spin:
+            raise ValueError(f"a link cannot turn its points: give the plain modulation, and carrier_offset={spin}")
         return self
 
     @model_validator(mode="after")
