@@ -11,6 +11,7 @@ import numpy as np
 
 from servers import UNSMEAR, Server
 from unsmear import Equalizer, Link
+from unsmear.jit import sources
 from unsmear_client import Client
 
 samples, labels = Link(snr_db=14).generate(100_000)
@@ -18,6 +19,7 @@ samples, labels = Link(snr_db=14).generate(100_000)
 Equalizer().process(samples, labels)
 compiled = [path.name for path in Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*")]
 assert not compiled, f"the wheel's ready-made kernels do not fit: {compiled}"
+assert sources._Graph().digests() == sources._digests(), "this Python gives other digests than the wheel's builder"
 
 equalizer = Equalizer(llrs=True)
 equalizer.process(samples, labels)

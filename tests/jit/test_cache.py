@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import pytest
 
-from unsmear.jit import cache, processors, workers
+from unsmear.jit import cache, processors
 from unsmear.jit.kernels import Kernel
 from unsmear.link.randomness import random_word
 
@@ -17,7 +17,6 @@ FIRST_WORD = 0xE220A8397B1DCDAF  # of SplitMix64
 def folders(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(cache, "READY_MADE", tmp_path / "ready")
-    monkeypatch.setattr(workers, "submit", lambda *_: None)
 
 
 def is_compiled(function=random_word.py_func):
