@@ -105,7 +105,7 @@ def test_it_follows_a_carrier_and_a_clock_between_samples(seed):
 def test_a_stride_moves_the_weights_down_the_gradient(modulation):
     shape, random = Geometry(Equalizer(modulation=modulation).settings), np.random.default_rng(0)
     rails, windows = shape.rails, random.integers(2**24, size=32)
-    rehearsal = Rehearsal(shape, Network.of(shape, True), windows, 1)
+    rehearsal = Rehearsal(shape, Network.of(shape), windows, 1)
     network, misses = rehearsal.network, random.normal(0, 0.1, (32, rails))
     network.outer[:], network.tail[rails**2 :] = random.normal(0, 0.05, network.outer.shape), 0.3
     points = shape.points[windows[:, None] >> shape.bits * np.arange(network.span) & len(shape.points) - 1]

@@ -11,6 +11,7 @@ from unsmear.bursts.confirmation import confirms
 from unsmear.bursts.correlator import SPANS, Correlator, correlate
 from unsmear.bursts.words import read_around
 from unsmear.constellation import NO_LABEL
+from unsmear.estimation.blocks import fitting
 from unsmear.estimation.channel import WIDEST_OFFSET
 from unsmear.inputs import valid_labels
 from unsmear.jit.memory import Memory
@@ -88,7 +89,7 @@ class Finder:
         return start if found else place + 1, found
 
     def _read(self, samples: NDArray[Any]) -> bool:
-        with np.errstate(all="ignore"):
+        with fitting():
             reading = read_around(samples.astype(complex), self._known, self.word, self._constellation)
         if reading:
             self.points = reading.means

@@ -5,6 +5,7 @@ import numpy as np
 from unsmear.engine.engine import Engine
 from unsmear.engine.levelling import Doubles, Leveller
 from unsmear.engine.past import Window, recall, reviews_kept
+from unsmear.estimation.blocks import fitting
 from unsmear.estimation.channel import EARLY, SPAN
 from unsmear.estimation.cholesky import Complexes
 from unsmear.estimation.echoes import REMEMBERED
@@ -14,7 +15,7 @@ from unsmear.structures.geometry import REVIEW, Geometry
 
 
 def learnt_channel(shape: Geometry, engines: list[Engine], levellers: list[Leveller]) -> Channel:
-    with np.errstate(all="ignore"):
+    with fitting():
         found = [_as_levelled(shape, engines, leveller) for leveller in levellers]
     # Each output has its own gains and its own carrier.
     gains = np.array([np.tile(leveller.gains[:: shape.parts], shape.spacing) for leveller in levellers])

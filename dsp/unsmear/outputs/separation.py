@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from unsmear.engine.engine import Engine
 from unsmear.engine.level import MISSING
 from unsmear.engine.summary import coefficients
+from unsmear.estimation.blocks import fitting
 from unsmear.structures.geometry import HISTORY, Geometry
 from unsmear.supervision.supervisor import Supervisor
 
@@ -26,7 +27,7 @@ def separate(shape: Geometry, engines: list[Engine], supervisors: list[Superviso
     signals: list[NDArray[Any]] = []
     raw = supervisors[0].leveller.raw(-HISTORY, shape.reach)
     samples = np.ascontiguousarray(np.where(raw < MISSING, raw, 0)[:, : shape.used]).view(shape.number)
-    with np.errstate(all="ignore"):
+    with fitting():
         samples = samples - samples.mean(axis=0)
         for engine, supervisor in ranked:
             taps = np.nan_to_num(coefficients(shape, engine)[0].astype(shape.number))

@@ -15,6 +15,7 @@ from unsmear.engine.learnt import learnt_channel
 from unsmear.engine.loop import NOTES, run
 from unsmear.engine.schedule import MODES, TRAINING
 from unsmear.engine.summary import to_metrics
+from unsmear.estimation.blocks import fitting
 from unsmear.estimation.channel import EARLY
 from unsmear.fields import mismatch
 from unsmear.inputs import check_length
@@ -157,7 +158,7 @@ class Core:
         block = Block.join([self.process(samples[: count * shape.spacing], NO_LABELS), self.flush()])
         self.memories[0].revert(before)
         errors = (block.soft - shape.points[block.decisions])[owed:-EARLY]  # the last ones lack what follows them
-        with np.errstate(all="ignore"):
+        with fitting():
             evidence = float(-shape.rails / 2 * np.log(np.mean(abs(errors) ** 2))) - engine.monitor.entropy
             return evidence > 0 and evidence > supervisor.preambles.evidence(raw, preamble)
 

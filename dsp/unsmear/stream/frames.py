@@ -10,6 +10,7 @@ from unsmear.detectors.priors import FINAL
 from unsmear.engine.carrier import FREQUENCY
 from unsmear.engine.past import recall, reviews_kept
 from unsmear.engine.schedule import BLIND_MODE, FROZEN, MODES
+from unsmear.estimation.blocks import fitting
 from unsmear.estimation.channel import EARLY, SPAN
 from unsmear.estimation.fading import CELL
 from unsmear.fields import mismatch
@@ -64,7 +65,7 @@ class Frames(Holding):
     def _advance(self, is_last: bool) -> list[Block]:
         blocks = []
         while len(self.samples) >= (1 if is_last else self.latency) * self._spacing:
-            with np.errstate(all="ignore"):
+            with fitting():
                 if self._state.start is None or not self._is_borne_out():
                     self._seek()
                 blocks.append(self._hop(min(_HOP, len(self.labels))))

@@ -12,6 +12,7 @@ from unsmear.acquisition.head import acquire
 from unsmear.constellation import NO_LABEL, PILOT, Reference, Signal
 from unsmear.engine.carrier import FREQUENCY
 from unsmear.engine.past import Window, recall, reviews_kept
+from unsmear.estimation.blocks import fitting
 from unsmear.frontend.aided import FITTED, SPAN, AidedClock, Response
 from unsmear.frontend.downconversion import OVERSAMPLING
 from unsmear.frontend.front_end import Steps
@@ -92,7 +93,7 @@ class Synchroniser:
         labels[: len(given)] = given
         trains = self._core.trains(labels) if self._core else labels >= PILOT
         self._head_trains = bool(trains.any())
-        with np.errstate(all="ignore"):
+        with fitting():
             acquire(self.raw, head, self._constellation.modulate(labels % PILOT) * trains, self._expected())
 
     @property
@@ -115,7 +116,7 @@ class Synchroniser:
         # The mixer takes a small offset over so gently that the equalizer's loop never notices.
         sweep = _FASTEST_SWEEP * min(max(self._expected() / _FAR_OFF, -1), 1) ** 3 if locked else 0
         front.stages.mixer.sweep = sweep / front.ratio**2
-        with np.errstate(all="ignore"):
+        with fitting():
             if core and locked:
                 raw.had_line, raw.looks = True, 0
                 self._follow_clock(core)

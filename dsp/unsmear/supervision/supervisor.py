@@ -11,6 +11,7 @@ from unsmear.engine.levelling import Doubles
 from unsmear.engine.monitor import MOSTLY_KNOWN
 from unsmear.engine.past import recall, reviews_kept
 from unsmear.engine.schedule import AUTO, BLIND_MODE, FROZEN, TRAINING
+from unsmear.estimation.blocks import fitting
 from unsmear.jit.memory import Memory
 from unsmear.settings import SHORTEST_PREAMBLE
 from unsmear.structures.geometry import REVIEW, Geometry
@@ -47,7 +48,7 @@ class Supervisor:
     def attend(self) -> None:
         """Deal with whatever the kernel has stopped for."""
         schedule, intake = self._schedule, self._engine.intake
-        with np.errstate(all="ignore"):
+        with fitting():
             if not intake.level.acquired and intake.is_full():
                 self.leveller.acquire_first()
             if schedule.entered != schedule.mode():
@@ -70,7 +71,7 @@ class Supervisor:
             schedule.stage, schedule.budget = TRAINING, max(self._settings.training_symbols, 1)
         if schedule.setting not in (FROZEN, BLIND_MODE):
             schedule.entered = schedule.mode()
-            with np.errstate(all="ignore"):
+            with fitting():
                 self.preambles.begin(raw, preamble)
             self._note_change(_LOOK_BACK if self._engine.tracker.active else 1)
         self.instruct()
