@@ -19,7 +19,7 @@ from unsmear import Link
 from unsmear_client import AsyncClient, Client
 from unsmear_client.protocol.frames import Push, encode_push
 
-SESSIONS, SYMBOL_RATE, BLOCK, LOAD_SECONDS = 1000, 5000, 1000, 20
+SESSIONS, SYMBOL_RATE, BLOCK, LOAD_SECONDS = 1500, 5000, 1000, 20
 
 
 def megabytes(server):

@@ -12,14 +12,12 @@ from unsmear.detectors.viterbi import WORST, Search
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.integers import count_bits, float_bits, lane_indices, lanes_within, lowest_bit, numbered
 from unsmear.jit.lanes import (
-    LANE_BITS,
     LANES,
     at_most,
     fma,
     lane_numbers,
     load,
     lowest,
-    padded,
     spread,
     store,
     where_less,
@@ -35,12 +33,12 @@ _PATH_MASK = 2**48 - 1  # which holds a survivor and the largest state
 
 
 class PrunedViterbi(Search):
-    """Only the paths within `margin` of the best go on (Simmons's T-algorithm). On a good link that leaves one or two."""
+    """Only the paths within `margin` of the best go on (Simmons's T-algorithm): on a good link, one or two."""
 
     states: Size
     capacity: Size
     paths: NDArray[np.int64]
-    """Two sets of survivors, which take turns. The best comes first."""
+    """Two sets of survivors, which take turns. The best comes first. A last place takes the losers."""
     costs: Floats
     """Of each, over the best's."""
     places: Integers
@@ -62,11 +60,11 @@ class PrunedViterbi(Search):
             target=Target.of(shape, shape.trellis_memory),
             states=states,
             capacity=capacity,
-            paths=np.zeros(2 * capacity, np.int64),
-            costs=floats(2 * capacity),
+            paths=np.zeros(2 * capacity + 1, np.int64),
+            costs=floats(2 * capacity + 1),
             places=np.zeros(states, np.int32),
             room=max(_FEWEST_KEPT, states // 2),
-            candidates=floats(capacity * padded(size)),
+            candidates=floats(capacity * size + LANES),
         )
 
     def start(self) -> None:
@@ -99,26 +97,23 @@ class PrunedViterbi(Search):
             count = self._select(old, count, best, least + margin)
         self.count = count
 
-    def _width(self) -> int:
-        return max(1 << self.bits, LANES)
-
     def _score(self, branches: Branches, priors: Priors, symbol: int, old: int, count: int) -> int:
         """Work out the candidates, and return the place of the least. Each carries its own in its last bits."""
-        places = self.capacity * self._width() - 1
+        places, size = (self.capacity << self.bits) - 1, 1 << self.bits
         least = numbered(spread(2 * WORST), lane_indices(), places)
         for each in range(count):
             path = self.paths[old + each]
             received, first = self._complete(branches, symbol, path, each == 0), (path & self.states - 1) << self.bits
-            for label in range(0, self._width(), LANES):
+            for label in range(0, size, LANES):
                 branch, branch_count = first + label, self.states << self.bits
                 distances = branches.distances((path << self.bits) + label, received, self.rails, branch_count)
                 before = fma(load(branches.penalties, branch), branches.noise, self.costs[old + each])
                 if priors.active:
                     before = fma(priors.cost(symbol, label), branches.noise, before)
                 costs = fma(distances, load(branches.precisions, branch), before)
-                costs = where_less(lane_numbers(), 1 << self.bits, costs, WORST)
-                store(self.candidates, each * self._width() + label, costs)
-                least = at_most(numbered(costs, lane_indices() | each * self._width() + label, places), least)
+                costs = where_less(lane_numbers(), size, costs, WORST)
+                store(self.candidates, each * size + label, costs)  # the next path's replace its padding
+                least = at_most(numbered(costs, lane_indices() & size - 1 | each * size + label, places), least)
         return int(float_bits(lowest(least)) & places)
 
     def _complete(self, branches: Branches, symbol: int, path: int, is_best: bool) -> complex:
@@ -145,7 +140,7 @@ class PrunedViterbi(Search):
         margin = self.margin
         for _ in range(_MOST_NARROWINGS):
             within = 0
-            for at in range(0, count * self._width(), LANES):
+            for at in range(0, count << self.bits, LANES):
                 within += count_bits(lanes_within(load(self.candidates, at), least + margin))
             if within <= self.room:
                 break
@@ -155,8 +150,10 @@ class PrunedViterbi(Search):
     def _select(self, old: int, count: int, best: int, limit: float) -> int:
         """Make the candidates within the limit the new survivors, and return how many they are."""
         new, least = self.capacity - old, self.candidates[best]
-        kept = self._keep(new, 0, self._extended(old, best), f32(0))  # the next symbol waits for nothing else
-        for at in range(0, count * self._width(), LANES):
+        kept, self.costs[new] = 1, 0
+        self.paths[new] = path = self._extended(old, best)  # the next symbol waits for nothing else
+        self.places[path & self.states - 1] = 0
+        for at in range(0, count << self.bits, LANES):
             taken = int(at == best & -LANES) << (best & LANES - 1)
             close = lanes_within(load(self.candidates, at), limit) & ~taken
             while close and kept < self.capacity:
@@ -166,16 +163,17 @@ class PrunedViterbi(Search):
 
     def _extended(self, old: int, candidate: int) -> int:
         """A candidate's path."""
-        earlier = self.paths[old + (candidate >> max(self.bits, LANE_BITS))]
+        earlier = self.paths[old + (candidate >> self.bits)]
         return int((earlier << self.bits | candidate & (1 << self.bits) - 1) & _PATH_MASK)
 
     def _keep(self, new: int, kept: int, path: int, cost: float) -> int:
         """Of two paths into one state, only the better survives. Returns the new count."""
+        # With no branch, since the processor could not guess these.
         state = path & self.states - 1
-        rival = self.places[state]
-        if kept and 0 <= rival < kept and self.paths[new + rival] & self.states - 1 == state:
-            if cost < self.costs[new + rival]:
-                self.paths[new + rival], self.costs[new + rival] = path, cost
-            return kept
-        self.places[state], self.paths[new + kept], self.costs[new + kept] = kept, path, cost
-        return kept + 1
+        rival = self.places[state] & self.capacity - 1
+        merges = (rival < kept) & (self.paths[new + rival] & self.states - 1 == state)
+        place = kept + (rival - kept) * merges
+        loses = merges & (self.costs[new + rival] <= cost)
+        self.places[state], at = place, new + place + (2 * self.capacity - new - place) * loses
+        self.paths[at], self.costs[at] = path, cost
+        return int(kept + 1 - merges)

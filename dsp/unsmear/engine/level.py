@@ -72,7 +72,7 @@ class Level(Part):
         store(self.sums, COUNTS, counts)
 
     def follow(self, error: float, variance: float) -> None:
-        """Raise the gain by a little of this share, and draw the power to its aim: the weights could offset any drift."""
+        """Raise the gain by a little of this share, and draw the power to its aim: weights could offset any drift."""
         error = clipped(error - _LEASH * variance * at_most(self.power - self.aim, 1), 0.25)
         store(self.settings.values, GAINS, load(self.settings.values, GAINS) * (1 + error * _GAIN_STEP))
 

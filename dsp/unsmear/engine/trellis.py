@@ -36,9 +36,9 @@ _FASTEST_NETWORK = f32(0.01)  # and in training twice that
 class Trellis(Detector):
     """The structure's forward taps shorten the channel to a target, which is its feedback taps negated.
 
-    The target's newest `memory` symbols make the states, or fewer while the older weigh next to nothing. Each survivor feeds back the rest, up to the trellis's depth,
-    and final decisions whatever lies beyond. The symbol's own weight is pinned, as in a DFE, unless distortion calls
-    for another `Front`.
+    The target's newest `memory` symbols make the states, or fewer while the older weigh next to nothing. Each
+    survivor feeds back the rest, up to the trellis's depth, and final decisions whatever lies beyond. The symbol's own
+    weight is pinned, as in a DFE, unless distortion calls for another `Front`.
 
     A run of symbols goes through three short loops, none of which waits for the one after: filter, search, learn.
     """

@@ -257,7 +257,7 @@ def _correlate(
     imaginary: Doubles,
     energies: Doubles,
 ) -> None:
-    """For each group of cells and each delay, the latest first. `rails` has the I rail of `count` means, then their Q."""
+    """For each group of cells and each delay, the latest first. `rails` has the I of `count` means, then their Q."""
     for sample in range(len(misses)):
         miss, row = misses[sample] * weights[sample], sample // (_GROUP * CELL) * real.shape[1]
         for at in range(0, real.shape[1], LANES):
