@@ -25,7 +25,7 @@ from unsmear_service.stores import store_at
 from unsmear_service.stores.base import Store, StoreError
 
 _GRACE_SECONDS = 1  # for open requests, once the server is told to stop
-_HEAD_START_SECONDS = 0.5  # a program that has started the server asks within that, and a person later
+_HEAD_START_SECONDS = 2  # a program that has started the server asks within that, and a person later
 _OPEN_FILES = 24_000  # a stream for each of 10,000 sessions, and as many other connections
 _SWITCH_SECONDS = 0.0005  # so that a thread at work in Python holds up the event loop only briefly
 _TOKEN_BYTES = 24

@@ -47,9 +47,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         with cache.turn_at(name):
             if not (code := cache.read(name)):
                 super().compile(types)
-                if self.overloads[types].library.has_dynamic_globals:
-                    raise TypeError(f"{self.__name__} holds an address, as of a large array: pass that as an argument")
-                cache.write(name, code := pickle.dumps(self.overloads[types]._reduce()))
+                cache.write(name, code := _portable(self.overloads[types]))
             return code
 
     def names(self, types: Types) -> list[str]:
@@ -85,6 +83,14 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
 def start(kernel: Any, *arguments: Any) -> bool:
     """Get a kernel ready for a call like this, without waiting. Returns whether a worker has been set to it."""
     return bool(kernel.start(tuple(map(typeof, arguments))))
+
+
+def _portable(result: Any) -> bytes:
+    """It leaves out the environments of numba's own functions, which never use them: each would cost an import."""
+    if result.library.has_dynamic_globals:
+        raise TypeError(f"{result.fndesc.qualname} holds an address, as of a large array: pass that as an argument")
+    *code, environments = result._reduce()
+    return pickle.dumps((*code, [each for each in environments if not each.globals["__name__"].startswith("numba.")]))
 
 
 def _circumstances() -> tuple[str, str]:

@@ -7,6 +7,7 @@ import ast
 import builtins
 import hashlib
 import json
+import threading
 from collections.abc import Iterator
 from functools import cache
 from importlib.util import resolve_name
@@ -25,6 +26,7 @@ _SOURCES = {
 STAMP = hashlib.sha256(repr(list(_SOURCES)).encode() + b"\0".join(_SOURCES.values())).hexdigest()[:24]
 """Changes with every byte."""
 _COMPILER = "unsmear.jit."
+_PARSING = threading.Lock()
 
 
 def hashed(*things: object) -> str:
@@ -44,8 +46,9 @@ def of_definition(definition: Any) -> str | None:
 @cache
 def _digests() -> dict[str, str]:
     """Parsing takes a second, so the result is kept."""
-    if not (kept := disk.read(f"sources.{STAMP}")):
-        disk.write(f"sources.{STAMP}", kept := json.dumps(_Graph().digests()).encode())
+    with _PARSING:
+        if not (kept := disk.read(f"sources.{STAMP}")):
+            disk.write(f"sources.{STAMP}", kept := json.dumps(_Graph().digests()).encode())
     return dict(json.loads(kept))
 
 
