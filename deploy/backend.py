@@ -10,13 +10,14 @@ from pathlib import Path
 from hatchling.build import *  # noqa: F403
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-_NEEDED_TO_COMPILE = ("loky", "numba", "numpy", "pydantic>", "scipy")
+_NOT_NEEDED_TO_COMPILE = ("fastapi", "httpx", "matplotlib", "sigmf", "soundfile", "starlette", "typer", "uvicorn")
+"""The larger dependencies that a build can do without."""
 
 
 def get_requires_for_build_wheel(config_settings=None):
     """hatchling's own setting for these would have an editable install fetch them too."""
     project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return [each for each in project["dependencies"] if each.startswith(_NEEDED_TO_COMPILE)]
+    return [each for each in project["dependencies"] if not each.startswith(_NOT_NEEDED_TO_COMPILE)]
 
 
 class ReadyMadeKernels(BuildHookInterface):
