@@ -97,7 +97,8 @@ async def _run(
 async def _warm_up(node: Node) -> None:
     """Load the demo's kernels, and then that of most first sessions. Those that clients ask for go first."""
     await asyncio.sleep(_HEAD_START_SECONDS)
-    for equalizer in Equalizer(complex_samples=True), Equalizer():
+    # These are built behind any session that is being made, which thus gets to the compiler first.
+    for equalizer in await node.workers.build(lambda: [Equalizer(complex_samples=True), Equalizer()]):
         await node.workers.kernels.idle()
         await node.workers.kernels.load(equalizer.kernel_name, equalizer.settings, with_link=True)
     # A full collection stalls every stream: keep numba's objects out of it.
