@@ -5,8 +5,8 @@ import pytest
 from scipy.special import erfc
 
 from chance import draws, over_seeds
-from radio import waveform, with_noise
-from streams import error_rate, smeared, whole
+from radio import random_labels, waveform, with_noise
+from streams import best_llrs, error_rate, smeared, whole
 from unsmear import Equalizer
 from unsmear.constellation import CONSTELLATIONS
 
@@ -58,6 +58,23 @@ def test_volterra_undoes_a_square_law(seed):
 def test_sequence_detector_shortens_a_long_channel(seed):
     link = smeared(150_000, 15, channel=(0.1, 0.25, 0.5, 0.65, 0.45, 0.2, -0.1, 0.1, -0.05), seed=seed)
     assert error_rate(*link, structure="sequence") < 0.3 * error_rate(*link, **DFE)
+
+
+@over_seeds(3)
+def test_the_trellis_follows_a_channel_that_grows_and_shrinks(seed):
+    """Most of the long channel's distance lies in its fourth tap, which 16 states would not hold."""
+    qpsk, short, long = CONSTELLATIONS["qpsk"], np.array([1.0, 0.5, 0, 0]), np.array([1.0, 0, 0, 0.95])
+    labels = random_labels(160_000, "qpsk", seed)
+    share = np.interp(np.arange(len(labels)), [10_000, 50_000, 90_000, 130_000], [0, 1, 1, 0])
+    first, second = (
+        np.convolve(qpsk.points[labels], each / np.linalg.norm(each))[: len(labels)] for each in (short, long)
+    )
+    samples = with_noise((1 - share) * first + share * second, 10, seed=seed)
+    decisions = whole(Equalizer(modulation="qpsk"), samples, labels[:2000])[0]
+    for span, channel in ((np.s_[60_000:90_000], long), (np.s_[135_000:-64], short)):
+        bits = qpsk.to_bits(labels[span])
+        fewest = np.sum(((best_llrs(samples[span], 10, qpsk, channel) < 0) != bits)[100:-100])
+        assert np.sum((qpsk.to_bits(decisions[span]) != bits)[100:-100]) < 1.5 * fewest + 10
 
 
 @pytest.mark.parametrize("modulation", CONSTELLATIONS)

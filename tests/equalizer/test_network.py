@@ -48,6 +48,18 @@ def test_it_leaves_less_than_a_table_alone(link, seed):
     assert ours < 0.95 * table
 
 
+@over_seeds(4)
+def test_the_error_stays_where_the_fit_left_it(seed):
+    """The first symbols are louder than the rest, so the gain that they set is too low."""
+    samples, labels = smeared(100_000, 13, bend=lambda x: x + 0.2 * x**2, seed=seed)
+    samples[:32] *= 1.3
+    equalizer = Equalizer()
+    decisions, soft = whole(equalizer, samples, labels[:2000])
+    errors = ((soft - (2.0 * decisions - 1))[4000:] ** 2).reshape(-1, 8000).mean(axis=1)
+    assert equalizer.metrics.network_gain_db > 0
+    assert errors.max() < 1.15 * errors.min()
+
+
 @over_seeds(3)
 def test_it_wakes_with_no_training_and_rests_again(seed):
     straight, labels = filtered_twice(90_000, "pam4", lambda x: 0.65 * x, 27, seed)
