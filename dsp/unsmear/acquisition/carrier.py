@@ -3,10 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.fft
+import scipy  # which loads each of its parts at the first use
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
 
 from unsmear.estimation.carrier import moving_mean, unmodulated
 from unsmear.estimation.evidence import SURE, surprise
@@ -99,7 +98,9 @@ def _phasors(turns: NDArray[Any]) -> NDArray[np.complex64]:
 def _over_the_floor(lines: NDArray[Any]) -> NDArray[np.float32]:
     """The periodograms along the last axis. A line hardly lifts a mean of moduli, so that gives the floor."""
     sizes = abs(scipy.fft.fft(lines, scipy.fft.next_fast_len(_PADDING * lines.shape[-1])))
-    floors = uniform_filter1d(sizes, max(sizes.shape[-1] // _BANDS, _NARROWEST_BAND), mode="wrap") + _SILENCE
+    floors = (
+        scipy.ndimage.uniform_filter1d(sizes, max(sizes.shape[-1] // _BANDS, _NARROWEST_BAND), mode="wrap") + _SILENCE
+    )
     return np.asarray(np.pi / 4 * (sizes / floors) ** 2, np.float32)
 
 

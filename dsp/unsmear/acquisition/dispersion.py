@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.fft
+import scipy  # which loads each of its parts at the first use
 from numpy.typing import NDArray
 
 from unsmear.estimation.evidence import SURE, surprise

@@ -18,6 +18,7 @@ from unsmear.jit.compiling import f32, outline
 from unsmear.jit.lanes import LANES, Lanes, at_least, at_most, load, spread, total
 from unsmear.jit.parts import Floats, Part, Static, placed_at
 from unsmear.jit.rails import STRIDE, ZERO, sum_of_squares
+from unsmear.jit.sharing import shared
 from unsmear.structures.base import BLIND, HOLD, TRACK, TRAIN
 from unsmear.structures.geometry import REVIEW
 from unsmear.structures.slicer import Slicer
@@ -193,8 +194,9 @@ class Engine(Part):
         measurable = not intake.level.acquired and intake.is_full()
         return measurable or self.monitor.due or schedule.at_edge or schedule.entered != schedule.mode()
 
-    @outline
+    @shared
     def end_stride(self) -> None:
+        """It is a third of the loop's code, and so is compiled beside it."""
         structure, intake, detector, targets = self.structure, self.intake, self.detector, self.structure.feedback
         outputs, squares, training = detector.outputs(self), spread(0), self.monitor.known > 0
         for at in range(0, STRIDE * self.rails, LANES):

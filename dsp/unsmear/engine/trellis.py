@@ -26,7 +26,7 @@ FILTERED = -1
 
 _STRIDES_A_TABLE = 8  # between two readings of the table, which changes slowly
 _DOUBT = f32(16)  # times a rail's noise, on top of a quarter of the free distance, beyond which a state is given up
-_FAINT = f32(0.005)  # of the target's energy, which survivors feed back as well as states would: it costs under 0.02 dB
+_FAINT = f32(0.003)  # of the target's energy: survivors feed so little back as well as states would
 _LARGEST_INPUT = 1e4
 _WINDOW_MASK = 2**30 - 1  # which holds the network's window at each lag of its tail
 _NETWORK_SHARE = f32(2)  # of the rule's step: in tracking, the network then adds half a percent to the noise

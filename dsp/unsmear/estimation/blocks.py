@@ -1,6 +1,7 @@
 """How NumPy is to run while a stream's small blocks are fitted."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Iterator
 from functools import cache
@@ -8,7 +9,11 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-_controller = cache(lambda: ThreadpoolController().select(user_api="blas"))  # late: SciPy brings a library of its own
+
+@cache
+def _controller(has_scipy: bool) -> ThreadpoolController:
+    """It knows the libraries that are loaded when it is made, and SciPy brings one of its own."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _OneThread:
@@ -20,7 +25,7 @@ class _OneThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit.enter_context(_controller().limit(limits=1))
+                self._limit.enter_context(_controller("scipy.linalg" in sys.modules).limit(limits=1))
             self._users += 1
 
     def __exit__(self, *_: object) -> None:

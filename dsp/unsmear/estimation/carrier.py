@@ -6,8 +6,8 @@ The modulation is taken off first, by the symbols or by a power. That leaves a s
 from typing import Any
 
 import numpy as np
+import scipy  # which loads each of its parts at the first use
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
 
 from unsmear.constellation import Constellation
 from unsmear.estimation.spectrum import spectral_line
@@ -21,7 +21,7 @@ _FREQUENCY_LAG = 4  # symbols between the phases compared: BPSK may then be a si
 
 def moving_mean(values: NDArray[Any], window: int = PHASE_WINDOW) -> NDArray[Any]:
     """Along the last axis, of the values on both sides."""
-    return np.asarray(uniform_filter1d(values, window))
+    return np.asarray(scipy.ndimage.uniform_filter1d(values, window))
 
 
 def aided_carrier(samples: NDArray[Any], symbols: NDArray[Any]) -> NDArray[Any]:

@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy  # which loads each of its parts at the first use
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
 from unsmear.estimation.channel import EARLY, SPAN, Doubles
 from unsmear.estimation.cholesky import Complexes, square
@@ -180,8 +180,8 @@ class Fading:
             gram = gram.reshape(modes.shape[1], -1, len(delays), len(delays))
             gram = gram.transpose(2, 0, 3, 1).reshape(len(delays) * modes.shape[1], -1)
             gram.flat[:: len(gram) + 1] += 1
-            factor = lapack.zpotrf(gram, lower=True)[0]
-            whitened = lapack.ztrtrs(factor, (projections.T @ modes).ravel(), lower=True)[0]
+            factor = scipy.linalg.lapack.zpotrf(gram, lower=True)[0]
+            whitened = scipy.linalg.lapack.ztrtrs(factor, (projections.T @ modes).ravel(), lower=True)[0]
             return np.vdot(whitened, whitened).real - 2 * np.log(factor.diagonal().real).sum(), factor, whitened
 
         for step in (-1, 1) * searches:
@@ -192,7 +192,7 @@ class Fading:
     def _take(self, factor: Complexes, whitened: Complexes, weights: Doubles) -> None:
         """The posterior, given the Cholesky `factor` of its precision. Powers and noise follow MacKay's rules."""
         delays, modes = self.delays, _modes(self._cells, _SPREADS[self._pace])
-        root = lapack.ztrtri(factor, lower=True)[0]
+        root = scipy.linalg.lapack.ztrtri(factor, lower=True)[0]
         amounts, root = (root.conj().T @ whitened).reshape(len(delays), -1), root.reshape(len(root), len(delays), -1)
         covariances = root.transpose(1, 2, 0).conj() @ root.swapaxes(0, 1)
         determined = modes.shape[1] - np.trace(covariances, axis1=1, axis2=2).real

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -37,9 +36,11 @@ def correlation(samples: NDArray[Any], symbols: NDArray[Any], lags: range, step:
     """
     pulses = np.zeros((*symbols.shape[:-1], symbols.shape[-1] * step), np.complex64)
     pulses[..., ::step] = symbols
-    size = scipy.fft.next_fast_len(max(lags.stop + pulses.shape[-1], samples.shape[-1] - min(lags.start, 0)))
-    product = scipy.fft.fft(samples.astype(np.complex64), size) * scipy.fft.fft(pulses, size).conj()
-    return np.asarray(scipy.fft.ifft(product, overwrite_x=True).take(np.arange(lags.start, lags.stop), -1, mode="wrap"))
+    least = int(max(lags.stop + pulses.shape[-1], samples.shape[-1] - min(lags.start, 0)))
+    # SciPy could choose the size, but importing its transforms would hold a stream up for a third of a second.
+    size = min(odd << ((least - 1) // odd).bit_length() for odd in (1, 3, 5, 9, 15))
+    product = np.fft.fft(samples.astype(np.complex64), size) * np.fft.fft(pulses, size).conj()
+    return np.asarray(np.fft.ifft(product, out=product).take(np.arange(lags.start, lags.stop), -1, mode="wrap"))
 
 
 def match(samples: NDArray[Any], symbols: NDArray[Any]) -> Match:

@@ -70,7 +70,7 @@ class Entry:
 
 
 def shared(method: Function) -> Function:
-    """Mark a method of a `Shared` part."""
+    """Mark a part's method to be compiled by itself: once for each type of that part."""
     LINKED[method] = Entry(method)
     return method
 

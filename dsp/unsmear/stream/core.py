@@ -62,6 +62,7 @@ class Core:
     def _link(self, arguments: tuple[Any, ...]) -> None:
         """Get the kernel and the shared code that it may call. The tracker's waits until the supervisor starts it."""
         engine, is_new = self.engine, kernels.start(run, *arguments)
+        link(engine)
         link(engine.detector.soft)
         link(engine.detector.soft.posteriors)
         if any(each.active for each in (*self._prior_takers(), *Core._prior_takers(self))):

@@ -28,7 +28,7 @@ _FREQUENCY_KEPT = 0.96  # each review of a blind start, or the frequency would w
 _RETUNING = 2 * REVIEW  # known symbols within which a textbook rule may still start again at the right frequency
 _LOOK_BACK = 8  # reviews that are tried again as soon as the link changes, since the change began among them
 _BACKOFF = 4  # the time since the link changed grows by this factor between trials with lock, and by this share without
-_STEADY_BACKOFF = 64  # or by this one, since a trial takes as long as deciding 200,000 symbols
+_STEADY = 512  # reviews after which a clear link has stood four trials, and its weights learn the rest by themselves
 _RAREST_TRIAL = {False: 64, True: 16384}  # reviews, without lock and with it
 
 
@@ -244,9 +244,9 @@ class Supervisor:
             return min(age, _LOOK_BACK + age // _BACKOFF)
         if self._schedule.acquiring or self._engine.tracker.active:
             return (_BACKOFF - 1) * age
-        # A trial has seen all that the history holds, and with clear decisions every weight goes on learning.
-        is_steady = age >= GEAR and not self._monitor.is_doubtful()
-        return (_STEADY_BACKOFF if is_steady else _BACKOFF) * max(age, _LOOK_BACK) - age
+        if age >= _STEADY and not self._monitor.is_doubtful():
+            return _RAREST_TRIAL[True]
+        return _BACKOFF * max(age, _LOOK_BACK) - age
 
     def _try_since_the_change(self, age: int) -> bool:
         """Returns whether there is reason to try again soon. A rival's win is one: the link may go on drifting."""
