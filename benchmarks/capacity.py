@@ -19,7 +19,7 @@ from unsmear import Link
 from unsmear_client import AsyncClient, Client
 from unsmear_client.protocol.frames import Push, encode_push
 
-SESSIONS, SYMBOL_RATE, BLOCK, LOAD_SECONDS = 1500, 5000, 1000, 20
+SESSIONS, SYMBOL_RATE, BLOCK, LOAD_SECONDS = (1000, 1500), 5000, 1000, 20
 
 
 def megabytes(server):
@@ -52,14 +52,14 @@ def watch_node(server_port, server_pid, span):
     return times, peak / 1e6
 
 
-async def load(server):
+async def load(server, sessions):
     """Connect and train the sessions one after another, then feed each on its own beat."""
     period, waits, link = BLOCK / SYMBOL_RATE, [], Link()
     training, blocks = link.generate(5 * BLOCK), [link.generate(BLOCK) for _ in range(round(LOAD_SECONDS / period))]
 
     async def feed(stream, number):
         for beat, block in enumerate(blocks):
-            due = start + (beat + number / SESSIONS) * period
+            due = start + (beat + number / sessions) * period
             await asyncio.sleep(due - time.monotonic())
             answer = await stream.process(*block)
             waits.append(time.monotonic() - due)
@@ -69,7 +69,7 @@ async def load(server):
 
     async with AsyncClient(server.url) as client, contextlib.AsyncExitStack() as stack:
         streams = []
-        for _ in range(SESSIONS):
+        for _ in range(sessions):
             streams.append(await stack.enter_async_context((await client.create()).connect()))
             await streams[-1].process(*training)
         with ProcessPoolExecutor(1) as process:
@@ -81,15 +81,25 @@ async def load(server):
 
 
 def many_sessions():
+    for sessions in SESSIONS:
+        yield from rows_for(sessions)
+
+
+def rows_for(sessions):
     with running() as server:
-        waits, span, busy, checks, peak = uvloop.run(load(server))
+        waits, span, busy, checks, peak = uvloop.run(load(server, sessions))
     served, slow = len(waits) * BLOCK / span, np.percentile(checks, 99)
-    name = f"{SESSIONS:,} streams of {SYMBOL_RATE:,} symbols/s in blocks of {BLOCK:,}"
-    yield f"{name}: rate served", rate(served), limit("all of it", served > 0.98 * SESSIONS * SYMBOL_RATE)
+    name = f"{sessions:,} streams of {SYMBOL_RATE:,} symbols/s in blocks of {BLOCK:,}"
+    yield f"{name}: rate served", rate(served), limit("all of it", served > 0.98 * sessions * SYMBOL_RATE)
     yield "… the node's processor time", f"{figure(busy / span)} cores, {duration(busy / len(waits))} a block", ""
-    yield "… its peak memory", f"{peak:.0f} MB", limit("under 1 GB", peak < 1000)
+    yield "… its peak memory", f"{peak:.0f} MB", limit("under 1 MB a stream", peak < sessions)
     yield "… health check, 99th percentile", duration(slow), limit("under 50 ms", slow < 0.05)
-    yield "… answer to a block, median and 99th", ", ".join(map(duration, np.percentile(waits, [50, 99]))), ""
+    usual, late = np.percentile(waits, [50, 99])
+    yield (
+        "… answer to a block, median and 99th",
+        f"{duration(usual)}, {duration(late)}",
+        limit("under 50 ms", late < 0.05),
+    )
 
 
 def long_stream():

@@ -62,16 +62,21 @@ def test_sequence_detector_shortens_a_long_channel(seed):
 
 @over_seeds(3)
 def test_the_trellis_follows_a_channel_that_grows_and_shrinks(seed):
-    """Most of the long channel's distance lies in its fourth tap, which 16 states would not hold."""
+    """Half of the long channel's energy lies in its fourth tap, which 16 states would not hold."""
     qpsk, short, long = CONSTELLATIONS["qpsk"], np.array([1.0, 0.5, 0, 0]), np.array([1.0, 0, 0, 0.95])
-    labels = random_labels(160_000, "qpsk", seed)
+    labels = random_labels(200_000, "qpsk", seed)
     share = np.interp(np.arange(len(labels)), [10_000, 50_000, 90_000, 130_000], [0, 1, 1, 0])
     first, second = (
         np.convolve(qpsk.points[labels], each / np.linalg.norm(each))[: len(labels)] for each in (short, long)
     )
     samples = with_noise((1 - share) * first + share * second, 10, seed=seed)
-    decisions = whole(Equalizer(modulation="qpsk"), samples, labels[:2000])[0]
-    for span, channel in ((np.s_[60_000:90_000], long), (np.s_[135_000:-64], short)):
+    equalizer, blocks, were_narrow = Equalizer(modulation="qpsk"), [], []
+    for start, stop in ((0, 10_000), (10_000, 90_000), (90_000, None)):
+        blocks.append(equalizer.process(samples[start:stop], labels[start:2000]).decisions)
+        were_narrow.append(equalizer._chain.core.engine.detector.soft.branches.is_narrow)
+    assert were_narrow == [True, False, True]
+    decisions = np.concatenate(blocks)
+    for span, channel in ((np.s_[60_000:90_000], long), (np.s_[170_000:-64], short)):
         bits = qpsk.to_bits(labels[span])
         fewest = np.sum(((best_llrs(samples[span], 10, qpsk, channel) < 0) != bits)[100:-100])
         assert np.sum((qpsk.to_bits(decisions[span]) != bits)[100:-100]) < 1.5 * fewest + 10

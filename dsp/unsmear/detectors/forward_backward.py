@@ -9,18 +9,7 @@ from unsmear.detectors.branches import Branches, at_origins
 from unsmear.detectors.posteriors import Posteriors
 from unsmear.estimation.evidence import GAUSSIAN, UNLIKELY, likelihood
 from unsmear.jit.compiling import f32
-from unsmear.jit.lanes import (
-    LANES,
-    Lanes,
-    add_pairs,
-    at_most,
-    fma,
-    load,
-    spread,
-    store,
-    total,
-    where_less,
-)
+from unsmear.jit.lanes import LANES, Lanes, add_pairs, at_most, fma, load, spread, store, total, where_less
 from unsmear.jit.parts import Floats, Scratch, Size, Static
 from unsmear.jit.rails import STRIDE, scaled, totals, write
 from unsmear.jit.sharing import Shared, shared
@@ -133,9 +122,8 @@ class ForwardBackward(Shared):
             weight = fma(total(whole), scale, _FLOOR * f32(states))
             self.scales[symbol + 1 & STRIDE - 1] = share = f32(1) / weight
             if posteriors.doubtful:
-                posteriors.witness(
-                    weight if label == NO_LABEL else total(unaided) * scale, weight, posteriors.noise, label
-                )
+                either = weight if label == NO_LABEL else total(unaided) * scale
+                posteriors.witness(either, weight, posteriors.noise, label)
                 innovation = scaled(totals(reals, imaginaries, self.rails), share, self.rails)
                 write(self.innovations, symbol * self.rails, self.rails, innovation)
 
@@ -210,10 +198,8 @@ class ForwardBackward(Shared):
         for state in range(0, states, LANES):
             later, at = load(self.backward, state), self._first_moment(symbol, states) + state
             store(self.joint, state, load(self.forward, (symbol + 1 & STRIDE - 1) * states + state) * later)
-            squares, reals = (
-                fma(load(self.moments, at), later, squares),
-                fma(load(self.moments, at + states), later, reals),
-            )
+            squares = fma(load(self.moments, at), later, squares)
+            reals = fma(load(self.moments, at + states), later, reals)
             imaginaries = fma(load(self.moments, at + 2 * states), later, imaginaries) if self.rails == 2 else reals
         share = f32(1) / posteriors.marginalize(symbol, self.joint, self.bits, states)
         if posteriors.doubtful:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from unsmear.detectors.branches import Branches
 from unsmear.detectors.priors import Priors
 from unsmear.detectors.target import Target
-from unsmear.detectors.viterbi import WORST, Search
+from unsmear.detectors.viterbi import PATH_MASK, WORST, Search
 from unsmear.jit.compiling import f32, outline
 from unsmear.jit.integers import count_bits, float_bits, lane_indices, lanes_within, lowest_bit, numbered
 from unsmear.jit.lanes import (
@@ -29,7 +29,6 @@ from unsmear.structures.geometry import Geometry, floats
 _FEWEST_KEPT = 32  # paths for which there is always room: more gained nothing even at a BER of 0.1
 _NARROWING = f32(0.7)  # of the margin, while too many paths are within it
 _MOST_NARROWINGS = 8  # paths that are still too many are all alike
-_PATH_MASK = 2**48 - 1  # which holds a survivor and the largest state
 
 
 class PrunedViterbi(Search):
@@ -164,7 +163,7 @@ class PrunedViterbi(Search):
     def _extended(self, old: int, candidate: int) -> int:
         """A candidate's path."""
         earlier = self.paths[old + (candidate >> self.bits)]
-        return int((earlier << self.bits | candidate & (1 << self.bits) - 1) & _PATH_MASK)
+        return int((earlier << self.bits | candidate & (1 << self.bits) - 1) & PATH_MASK)
 
     def _keep(self, new: int, kept: int, path: int, cost: float) -> int:
         """Of two paths into one state, only the better survives. Returns the new count."""

@@ -100,9 +100,9 @@ class Target(Part):
             received, other = other + self.tables[(rail * self.lookups + piece) * self.lookup_size + digits], received
         return f32(received + other)
 
-    def completed_lanes(self, received: Lanes, paths: Lanes, rail: int) -> Lanes:
+    def completed_lanes(self, value: float, paths: Lanes, rail: int) -> Lanes:
         """The same for a vector of paths. A table repeats itself to fill its vector, so further digits do no harm."""
-        other = spread(-0.0)
+        received, other = spread(value), spread(-0.0)
         for piece in range(self.lookups):
             table = load(self.tables, (rail * self.lookups + piece) * LANES)
             received, other = other + permuted(table, paths >> self.state_bits + piece * self.piece_bits), received

@@ -16,6 +16,8 @@ from unsmear.structures.geometry import Geometry, floats
 
 WORST = 1e30
 """The cost of a path that cannot be."""
+PATH_MASK = 2**48 - 1
+"""It holds a survivor and the largest state."""
 
 _LARGEST_DRIFT = 4  # of the best cost from zero: float32 then still resolves the noise at 50 dB
 _WORD = 32  # bits
@@ -79,9 +81,7 @@ class Viterbi(Search):
         for symbol in range(first, last):
             store(self.costs, 0, costs)
             for rail in range(self.rails * self.has_survivors):
-                received = self.target.completed_lanes(
-                    spread(branches.received[symbol * self.rails + rail]), newer, rail
-                )
+                received = self.target.completed_lanes(branches.received[symbol * self.rails + rail], newer, rail)
                 store(branches.completed, branches.row(symbol, rail, self.rails, LANES), received)
             even, odd = self._candidates(branches, symbol, 0, costs), self._candidates(branches, symbol, LANES, costs)
             for branch in range(2 * LANES, LANES << self.bits, 2 * LANES):  # in turns, to halve the wait
@@ -108,9 +108,8 @@ class Viterbi(Search):
                 costs = fma(misses, misses, costs)
         else:
             distances = branches.distances(branch, read(branches.received, symbol, 1), 1, 2 * LANES)
-            costs += fma(
-                distances, load(branches.precisions, branch), load(branches.penalties, branch) * branches.noise
-            )
+            penalties = load(branches.penalties, branch) * branches.noise
+            costs += fma(distances, load(branches.precisions, branch), penalties)
         return numbered(costs, origins, LANES - 1)
 
     def best_path(self, symbol: int) -> int:
@@ -122,7 +121,7 @@ class Viterbi(Search):
 
     def _path(self, state: int) -> int:
         newer = self.paths[state] & (1 << _WORD) - 1
-        return int(newer | self.paths[LANES + state] << _WORD if self.has_survivors else newer)
+        return int((newer | self.paths[LANES + state] << _WORD) & PATH_MASK if self.has_survivors else newer)
 
     def drop_dissenters(self, symbol: int, path: int, age: int) -> None:
         for state in range(LANES):

@@ -41,8 +41,7 @@ class Symbols:
 
     def __init__(self, matrix: Complexes, doubts: Doubles) -> None:
         """It has for each sample the symbols that make it, oldest first, and a column for the offset."""
-        self.count, self.matrix, self.doubts, self.adjoint = len(matrix), matrix, doubts, matrix.conj().T
-        self.gram = self.adjoint @ matrix + np.diag(doubts)
+        self.count, self.matrix, self.doubts = len(matrix), matrix, doubts
 
     @classmethod
     def of(cls, means: NDArray[Any], doubts: Any = 0.0, span: int = SPAN) -> Self:
@@ -57,13 +56,21 @@ class Symbols:
         return type(self)(np.column_stack([self.matrix[:, :-1], column]), self.doubts)
 
     @cached_property
+    def adjoint(self) -> Complexes:
+        return self.matrix.conj().T
+
+    @cached_property
+    def gram(self) -> Complexes:
+        return np.asarray(self.adjoint @ self.matrix + np.diag(self.doubts))
+
+    @cached_property
     def inverse(self) -> NDArray[Any]:
         return np.linalg.inv(ridged(self.gram, _RIDGE))
 
     @cached_property
     def basis(self) -> NDArray[Any]:
         """Orthonormal rows that span the conjugate columns."""
-        return np.linalg.inv(np.linalg.cholesky(ridged(self.gram, _RIDGE))) @ self.adjoint
+        return (np.linalg.inv(np.linalg.cholesky(ridged(self.gram, _RIDGE))) @ self.adjoint).astype(np.complex64)
 
 
 @dataclass
@@ -225,7 +232,9 @@ def _unexplained(symbols: Symbols, samples: Complexes, steps: int, widest: float
     whitener = np.linalg.inv(ridged(past.conj().T @ past, _RIDGE))[:, -1]
     shifted = (past @ (whitener / whitener[-1]))[np.arange(symbols.count) + EARLY - np.array(PRECURSORS)[:, None]]
     reach = math.ceil(widest * steps) + 1  # a peak needs a neighbour on either side
-    spectra = np.fft.fft(shifted[:, None] * symbols.basis, steps)[..., np.arange(-reach, reach + 1)]
+    spectra = np.fft.fft(shifted.astype(np.complex64)[:, None] * symbols.basis, steps)[
+        ..., np.arange(-reach, reach + 1)
+    ]
     energies = _energies(shifted.T)[:, None] + _LEAST_NOISE
     shares: Doubles = np.maximum((energies - _energies(spectra)) / energies.max(), _LEAST_NOISE)
     return shares
