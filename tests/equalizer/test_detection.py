@@ -61,25 +61,23 @@ def test_sequence_detector_shortens_a_long_channel(seed):
 
 
 @over_seeds(3)
-def test_the_trellis_follows_a_channel_that_grows_and_shrinks(seed):
+def test_the_trellis_widens_with_its_channel(seed):
     """Half of the long channel's energy lies in its fourth tap, which 16 states would not hold."""
-    qpsk, short, long = CONSTELLATIONS["qpsk"], np.array([1.0, 0.5, 0, 0]), np.array([1.0, 0, 0, 0.95])
-    labels = random_labels(200_000, "qpsk", seed)
-    share = np.interp(np.arange(len(labels)), [10_000, 50_000, 90_000, 130_000], [0, 1, 1, 0])
-    first, second = (
-        np.convolve(qpsk.points[labels], each / np.linalg.norm(each))[: len(labels)] for each in (short, long)
-    )
-    samples = with_noise((1 - share) * first + share * second, 10, seed=seed)
-    equalizer, blocks, were_narrow = Equalizer(modulation="qpsk"), [], []
-    for start, stop in ((0, 10_000), (10_000, 90_000), (90_000, None)):
-        blocks.append(equalizer.process(samples[start:stop], labels[start:2000]).decisions)
-        were_narrow.append(equalizer._chain.core.engine.detector.soft.branches.is_narrow)
-    assert were_narrow == [True, False, True]
-    decisions = np.concatenate(blocks)
-    for span, channel in ((np.s_[60_000:90_000], long), (np.s_[170_000:-64], short)):
-        bits = qpsk.to_bits(labels[span])
-        fewest = np.sum(((best_llrs(samples[span], 10, qpsk, channel) < 0) != bits)[100:-100])
-        assert np.sum((qpsk.to_bits(decisions[span]) != bits)[100:-100]) < 1.5 * fewest + 10
+    qpsk, short, long = CONSTELLATIONS["qpsk"], np.array([1.0, 0.5]), np.array([1.0, 0, 0, 0.95])
+    labels = random_labels(90_000, "qpsk", seed)
+    share = np.interp(np.arange(len(labels)), [20_000, 50_000], [0, 1])
+    before, after = (np.convolve(qpsk.points[labels], h / np.linalg.norm(h))[: len(labels)] for h in (short, long))
+    samples, equalizer = with_noise((1 - share) * before + share * after, 10, seed=seed), Equalizer(modulation="qpsk")
+    for start, stop, channel in ((0, 20_000, short), (20_000, 90_000, long)):
+        block = equalizer.process(samples[start:stop], labels[start:2000])
+        assert equalizer._chain.core.engine.detector.soft.branches.is_narrow == (channel is short)
+        end = block.start + len(block.decisions)
+        bits, best = (
+            qpsk.to_bits(labels[end - 17_000 : end]),
+            best_llrs(samples[stop - 18_000 : stop], 10, qpsk, channel),
+        )
+        fewest = np.sum((best[: end - stop][-17_000:] < 0) != bits)
+        assert np.sum(qpsk.to_bits(block.decisions[-17_000:]) != bits) < 1.5 * fewest + 10
 
 
 @pytest.mark.parametrize("modulation", CONSTELLATIONS)

@@ -165,9 +165,9 @@ class Controls:
         self._posteriors.forget()
         self.measure_target()
 
-    def _keep(self, *generations: int) -> None:
+    def _keep(self, *generations: int, source: int = LIVE) -> None:
         for generation in generations:
-            _copy([*self._weights, *self._levels, self._carrier.motion.generations()], LIVE, generation)
+            _copy([*self._weights, *self._levels, self._carrier.motion.generations()], source, generation)
 
     def go_back(self, generation: int) -> None:
         """To the weights and the level that were kept then."""
@@ -176,7 +176,7 @@ class Controls:
             _copy(self._weights + self._levels, generation, target)
         if generation == TRAINED and self._shape.has_trellis and (self._status.distorted or self._detector.trained[0]):
             recall_design(self._shape, self._engine)
-            self._keep(RECENT, TRUSTED)
+            self._keep(RECENT, TRUSTED, source=TRAINED)  # with its carrier, which cannot have slipped
         self._use_tracker(False)
         self._engine.intake.recondition()
         self.measure_target()
