@@ -56,26 +56,34 @@ def prior_llrs(sent):
 
 
 def measure(equalize, job, seconds_a_run):
-    """Symbols a second in the best of several runs, each as long as suits the contender's pace."""
-    with np.load(job.signal) as signal:
-        samples, sent = signal["samples"], signal["sent"]
+    """The timing of one run after another, each as long as suits the contender's pace."""
 
     def run(symbols):
-        return equalize(job, samples[: symbols * job.samples_per_symbol], sent[:symbols])
+        with np.load(job.signal) as signal:
+            samples, sent = signal["samples"][: symbols * job.samples_per_symbol], signal["sent"][:symbols]
+        return sent, *equalize(job, samples, sent)
 
     run(SHORTEST_RUN)  # compiles
-    start = run(SHORTEST_RUN)[0]
-    symbols = int(np.clip(SHORTEST_RUN * seconds_a_run / max(start, 1e-5), SHORTEST_RUN, len(sent)))
-    seconds, output, *ber = min((run(symbols) for _ in range(REPEATS)), key=lambda result: result[0])
-    timing = {"rate": symbols / seconds, "start": start, "ber": ber[0] if ber else None}
-    if sent.ndim == 1:
-        return timing | {"mse": residual(np.asarray(output).ravel(), sent)}
-    sent = sent[:SCORED_RUN]
-    output = run(len(sent))[1]
-    return timing | {"mse": residual(output[:, 0], sent[:, 0]), "ber": bit_error_rate(output, sent)}
+    start = run(SHORTEST_RUN)[1]
+    symbols = int(np.clip(SHORTEST_RUN * seconds_a_run / max(start, 1e-5), SHORTEST_RUN, 2**40))
+
+    def timing():
+        sent, seconds, output, *ber = run(symbols)
+        result = {"rate": len(sent) / seconds, "start": start, "ber": ber[0] if ber else None}
+        if sent.ndim == 1:
+            return result | {"mse": residual(np.asarray(output).ravel(), sent)}
+        sent, _, output, *_ = run(SCORED_RUN)
+        return result | {"mse": residual(output[:, 0], sent[:, 0]), "ber": bit_error_rate(output, sent)}
+
+    return (timing() for _ in range(REPEATS))
 
 
 def serve(equalize, seconds_a_run=0.1):
-    """Answer with `equalize(job, samples, sent)`, which returns its CPU time, its outputs, and perhaps its BER."""
+    """Answer with `equalize(job, samples, sent)`, which returns its CPU time, its outputs, and perhaps its BER.
+
+    The jobs take turns, so that a slow spell of the machine spoils only one run of each.
+    """
     jobs = [SimpleNamespace(**job) for job in json.load(sys.stdin)]
-    print(json.dumps({job.name: measure(equalize, job, seconds_a_run) for job in jobs}))
+    rounds = list(zip(*[measure(equalize, job, seconds_a_run) for job in jobs], strict=True))
+    best = [max(runs, key=lambda timing: timing["rate"]) for runs in zip(*rounds, strict=True)]
+    print(json.dumps({job.name: timing for job, timing in zip(jobs, best, strict=True)}))
