@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,11 @@ from unsmear import CONSTELLATIONS, Block, Equalizer
 from unsmear_client import Client
 
 FEATURES = {
-    "LLRs": LLRS,
+    "LLRs": replace(LLRS, snr_db=20),
     "Fading, with pilots": FADING,
     "Bursts": BURSTS,
     "Butterfly": BUTTERFLY,
-    "Distortion": DISTORTED,
+    "Distortion": replace(DISTORTED, snr_db=20),
     "Late echo": ECHO,
     "Frame": FRAMED,
     "Raw samples": RAW,

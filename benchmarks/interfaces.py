@@ -11,7 +11,7 @@ from statistics import median
 
 import numpy as np
 from contenders import PADASIP, MissingPeerError
-from jobs import DEFAULT, PAPER
+from jobs import CLEAR, PAPER
 from links import signal
 from serving import UNSMEAR, Server, running
 from tables import duration, markdown, rate, verdict
@@ -21,7 +21,7 @@ from unsmear import Equalizer, Link
 from unsmear_client import Client
 from unsmear_client.protocol.frames import Push, encode_push
 
-SAMPLES, SENT = signal(DEFAULT)
+SAMPLES, SENT = signal(CLEAR)
 TRAINING = SENT[:2000]
 NO_TARGET = ["", ""]
 

@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from unsmear.jit import processors
 from unsmear.jit.lanes import INT32, LANES, LanesType, call_llvm, pick, splat
 
 _INTEGERS, _FLOATS = LanesType(types.int32), LanesType(types.float32)
@@ -53,8 +54,8 @@ def permuted(_: Any, vector: Any, indices: Any) -> Any:
     """For each of the `indices`, the lane that its last bits name."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        features, source = context.codegen().magic_tuple()[2].split(","), builder.bitcast(arguments[0], _INTEGER_VECTOR)
-        permute = _in_one if "+avx512f" in features else _in_halves if "+avx2" in features else _lane_by_lane
+        source = builder.bitcast(arguments[0], _INTEGER_VECTOR)
+        permute = _in_one if processors.has("avx512f") else _in_halves if processors.has("avx2") else _lane_by_lane
         return builder.bitcast(permute(builder, source, arguments[1]), arguments[0].type)
 
     return vector(vector, _INTEGERS), generate

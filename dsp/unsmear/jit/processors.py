@@ -32,6 +32,12 @@ def _own() -> tuple[str, str]:
     return name, features
 
 
+def has(feature: str) -> bool:
+    """Whether the code that is being compiled may use it. A family's name implies its features."""
+    name, features = _own()
+    return f"+{feature}" in features.split(",") or feature in _FAMILIES.get(name, "").split()
+
+
 def families() -> list[str]:
     """Those whose code runs here. None stands in for a processor that `NUMBA_CPU_NAME` asks for."""
     present = set() if numba.config.CPU_NAME else set(_own()[1].split(","))
